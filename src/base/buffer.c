@@ -1,0 +1,83 @@
+#include "base/buffer.h"
+
+#include <stdio.h>
+
+#include "base/memory.h"
+
+void buffer_grow(struct buffer *buffer, size_t extra)
+{
+	buffer->capacity = (buffer->length + extra) * 2 + 64;
+	buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
+}
+
+void buffer_free(struct buffer *buffer)
+{
+	free(buffer->data);
+	*buffer = (struct buffer){ 0 };
+}
+
+void buffer_add_repeated(struct buffer *buffer, char byte, size_t count)
+{
+	memset(buffer_reserve(buffer, count), byte, count);
+	buffer->length += count;
+}
+
+static inline void add_digits(struct buffer *buffer, uint64_t number, unsigned int base)
+{
+	char digits[20];
+	size_t start = sizeof(digits);
+
+	do {
+		digits[--start] = "0123456789abcdef"[number % base];
+		number /= base;
+	} while (number);
+	buffer_add(buffer, digits + start, sizeof(digits) - start);
+}
+
+void buffer_add_unsigned(struct buffer *buffer, uint64_t number)
+{
+	add_digits(buffer, number, 10);
+}
+
+void buffer_add_signed(struct buffer *buffer, int64_t number)
+{
+	if (number < 0)
+		buffer_add_byte(buffer, '-');
+	buffer_add_unsigned(buffer, number < 0 ? -(uint64_t)number : (uint64_t)number);
+}
+
+void buffer_add_hex(struct buffer *buffer, uint64_t number)
+{
+	add_digits(buffer, number, 16);
+}
+
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
+{
+	char *end = buffer_reserve(buffer, 128);
+	size_t room = buffer->capacity - buffer->length;
+	va_list again;
+	int length;
+
+	va_copy(again, args);
+	length = vsnprintf(end, room, format, args);
+	if (length > 0 && (size_t)length >= room)
+		vsnprintf(buffer_reserve(buffer, length), (size_t)length + 1, format, again);
+	va_end(again);
+	if (length > 0)
+		buffer->length += length;
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	buffer_vprintf(buffer, format, args);
+	va_end(args);
+}
+
+const char *buffer_text(struct buffer *buffer)
+{
+	*buffer_reserve(buffer, 1) = '\0';
+	return buffer->data;
+}

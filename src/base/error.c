@@ -1,0 +1,49 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/escape.h"
+
+int error_set(struct error *err, int code, const char *format, ...)
+{
+	struct error worded;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(worded.message, sizeof(worded.message), format, args);
+	va_end(args);
+	*err = worded;
+	return -code;
+}
+
+int error_from_errno(struct error *err, const char *format, ...)
+{
+	int code = errno ? errno : EIO;
+	struct error what;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(what.message, sizeof(what.message), format, args);
+	va_end(args);
+	return error_set(err, code, "%s: %s", what.message, strerror(code));
+}
+
+void notice(const char *format, ...)
+{
+	struct buffer raw = { 0 }, line = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	buffer_vprintf(&raw, format, args);
+	va_end(args);
+	buffer_add_text(&line, "sdtrace: ");
+	escape_text(&line, raw.data, raw.length, ESCAPE_KEEP_LAYOUT);
+	buffer_add_byte(&line, '\n');
+	fwrite(line.data, 1, line.length, stderr);
+	buffer_free(&raw);
+	buffer_free(&line);
+}

@@ -1,0 +1,104 @@
+#include "base/memory.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+
+#define ARENA_BLOCK_SIZE 16384
+
+struct arena_block {
+	struct arena_block *older;
+	alignas(max_align_t) char bytes[];
+};
+
+static void *checked(void *memory)
+{
+	if (!memory) {
+		fputs("sdtrace: out of memory; raise the limit (ulimit -v) or trace less\n",
+		      stderr);
+		exit(1);
+	}
+	return memory;
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+	return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *xreallocarray(void *memory, size_t count, size_t size)
+{
+	return checked(reallocarray(memory, count ? count : 1, size ? size : 1));
+}
+
+char *xstrdup(const char *text)
+{
+	return checked(strdup(text));
+}
+
+void *arena_alloc(struct arena *arena, size_t count, size_t size)
+{
+	size_t bytes;
+
+	if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
+		return checked(NULL);
+	bytes = ROUND_UP(bytes, alignof(max_align_t));
+	if (!arena->newest || bytes > arena->capacity - arena->used) {
+		size_t capacity = bytes > ARENA_BLOCK_SIZE ? bytes : ARENA_BLOCK_SIZE;
+		struct arena_block *block = xcalloc(1, sizeof(*block) + capacity);
+
+		block->older = arena->newest;
+		*arena = (struct arena){ .newest = block, .capacity = capacity };
+	}
+	arena->used += bytes;
+	return arena->newest->bytes + arena->used - bytes;
+}
+
+void *arena_copy(struct arena *arena, const void *data, size_t size)
+{
+	void *copy = arena_alloc(arena, size + 1, 1);
+
+	return size ? memcpy(copy, data, size) : copy;
+}
+
+char *arena_strdup(struct arena *arena, const char *text)
+{
+	return arena_copy(arena, text, strlen(text));
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+	struct buffer text = { 0 };
+	va_list args;
+	char *copy;
+
+	va_start(args, format);
+	buffer_vprintf(&text, format, args);
+	va_end(args);
+	copy = arena_copy(arena, text.data, text.length);
+	buffer_free(&text);
+	return copy;
+}
+
+void arena_free(struct arena *arena)
+{
+	while (arena->newest) {
+		struct arena_block *block = arena->newest;
+
+		arena->newest = block->older;
+		free(block);
+	}
+	*arena = (struct arena){ 0 };
+}
+
+void *vec_make_room(void *items, size_t count, size_t *capacity, size_t item_size)
+{
+	if (count < *capacity)
+		return items;
+	*capacity = count ? count * 2 : 8;
+	return xreallocarray(items, *capacity, item_size);
+}

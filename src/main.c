@@ -1,0 +1,64 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "cmd/command.h"
+
+#define VERSION "0.1.0"
+
+static const struct command {
+	const char *name, *summary;
+	int (*run)(int argc, char **argv);
+} commands[] = {
+	/* list */
+
+	/* attach */
+
+	/* run */
+
+	/* record */
+
+	/* report */
+
+	/* explain */
+
+	/* doctor */
+
+	{ 0 },
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: sdtrace COMMAND [OPTIONS]\n\n"
+	      "Traces USDT probes and functions of user-space programs.\n\nCommands:\n",
+	      out);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(out, "  %-9s%s\n", command->name, command->summary);
+	fputs("\nExamples:\n"
+	      "  sdtrace list libstdc++\n"
+	      "  sdtrace attach python:gc__start --stack -- python3 app.py\n"
+	      "  sdtrace attach postgresql:query__start --count-by query -p PID\n\n"
+	      "See 'sdtrace COMMAND --help' and sdtrace(1).\n",
+	      out);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return STATUS_USAGE;
+	}
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+		print_usage(stdout);
+		return STATUS_DONE;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("sdtrace " VERSION);
+		return STATUS_DONE;
+	}
+	for (const struct command *command = commands; command->name; command++)
+		if (!strcmp(argv[1], command->name))
+			return command->run(argc - 1, argv + 1);
+	notice("'%s' is not a command; see 'sdtrace --help'", argv[1]);
+	return STATUS_USAGE;
+}
