@@ -1,24 +1,18 @@
+# make                build build/sdtrace          make test       run the tests (tests/README.md)
+# make ARCH=aarch64   cross-build                  make test-full  the same, with the slow ones
+# make static         one self-contained file      make lint       check format and style
+# make setup          install the packages needed  make format     apply the format
+# make demo           trace a real program         make fuzz       fuzz for FUZZ_SECONDS a target
+# make install        into DESTDIR and PREFIX      make bench      compare with other tracers
+# make deb            build a Debian package       make clean
+#
+# Settings of your own (CC, OPTIMIZE, WERROR=1) go in local.mk.
+
 -include local.mk
 
-BUILD ?= build
-OPTIMIZE ?= -O2 -g
-CLANG ?= clang
-LIBRARIES := libbpf libelf libdw libpcre2-8 libtraceevent zlib liblzma
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+.DEFAULT_GOAL := all
 
-SOURCES := $(wildcard arch/*.c sdt/*.c src/*.c src/*/*.c src/*/*/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
-
-CPPFLAGS += -D_GNU_SOURCE -iquote . -iquote src $(shell pkg-config --cflags $(LIBRARIES))
-CFLAGS += -std=gnu11 $(OPTIMIZE) -Wall -Wextra -Werror -ffunction-sections -fdata-sections
-LDFLAGS += -Wl,--gc-sections -Wl,--as-needed
-LDLIBS += $(shell pkg-config --libs $(LIBRARIES)) -liberty -l:libunistring.a -lm
-
-$(BUILD)/sdtrace: $(OBJECTS)
-	$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
-
-$(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
-
--include $(OBJECTS:.o=.d)
+include mk/build.mk mk/test.mk
