@@ -1,0 +1,61 @@
+/* The layouts that the kernel side writes and user space reads. */
+#pragma once
+
+#include <stdint.h>
+
+enum blob_flag {
+	BLOB_CUT = 1,
+	BLOB_NULL = 2,
+	BLOB_UNREADABLE = 4,
+};
+
+/* A string, buffer or stack. No NUL ends it, and what follows `length` bytes means nothing. */
+struct blob {
+	uint32_t length;
+	uint32_t flags;
+	uint8_t bytes[];
+};
+
+/*
+ * A ring record is a run of actions. The fields of each follow it, 8-aligned: a blob takes only
+ * its length, and every other type its full size.
+ */
+struct action_header {
+	uint32_t action;
+	uint32_t binding;    /* which site was hit; NO_BINDING in BEGIN, END and interval */
+	uint64_t unreadable; /* bit N: a read failed while field N was computed */
+};
+
+#define NO_BINDING 0xffffffffU
+
+/* A record that starts with one of these in place of an action belongs to that module. */
+enum side_record {
+	SIDE_RECORD_FIRST = 0x7fffff00,
+	SIDE_RECORD_STACK = SIDE_RECORD_FIRST,
+	SIDE_RECORD_SCOPE,
+};
+
+/* One for each CPU, in the "counters" map; added to atomically. Only sums mean anything. */
+struct hit_counters {
+	uint64_t entered, finished; /* equal once no hit is in flight */
+	uint64_t filtered;	    /* every predicate was false */
+	uint64_t lost_ring;	    /* records that the ring had no room for */
+	uint64_t lost_scratch;	    /* hits that found no free scratch slot */
+	uint64_t lost_update;	    /* map updates that failed */
+	uint64_t unused[2];
+};
+
+/* The "control" map, which user space maps into its memory. */
+struct control {
+	uint32_t is_active;   /* probes do nothing while it is 0 */
+	uint32_t exit_called; /* exit() ran; it also clears is_active */
+	int64_t exit_status;
+	uint64_t start_ns;     /* for `elapsed` */
+	uint64_t wake_bytes;   /* wake the reader when the ring holds more */
+	uint64_t wake_pending; /* set with a wake-up; the reader clears it before it sleeps */
+	uint64_t seed[2];      /* random: keeps key digests unpredictable */
+};
+
+_Static_assert(sizeof(struct action_header) == 16, "shared with BPF");
+_Static_assert(sizeof(struct hit_counters) == 64, "a cache line");
+_Static_assert(sizeof(struct control) == 56, "shared with BPF");

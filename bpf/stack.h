@@ -1,0 +1,32 @@
+/*
+ * Stacks as blobs. Generated code calls
+ *
+ *	void stack_capture(struct pt_regs *context, struct blob *out, uint64_t frames,
+ *			   uint64_t mode, uint64_t slot);
+ *	uint64_t stack_depth(struct blob *stack);
+ *
+ * `frames` and `mode` are constants, and `out` is map memory with stack_blob_capacity() bytes.
+ * `mode` also carries the STACK_AT_ flags. No other hit in flight has the same `slot`. The
+ * generated code around it uses 64 bytes of BPF stack, or 192 inside loops. Blobs with the same
+ * bytes are one map key.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum stack_mode {
+	STACK_MODE_AUTO,
+	STACK_MODE_FP,
+	STACK_MODE_RAW,
+	STACK_MODE_MASK = 0xff,
+
+	STACK_AT_TRAMPOLINE = 0x100, /* the hit is a kernel uretprobe */
+	STACK_AT_32_BIT = 0x200,     /* the site is in 32-bit code */
+};
+
+#define DEFAULT_STACK_FRAMES 128
+
+static inline uint32_t stack_blob_capacity(uint32_t frames, uint32_t mode)
+{
+	return (mode & STACK_MODE_MASK) == STACK_MODE_RAW ? 65536 : 16 + frames * 8;
+}

@@ -1,0 +1,50 @@
+/* BPF programs and maps as plain data. Making them needs no kernel and no privilege. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+struct map_spec {
+	const char *name; /* programs refer to it by this */
+	enum bpf_map_type type;
+	uint32_t key_size, value_size, max_entries;
+	uint32_t flags;
+	/* An array of one value that programs address as a variable, with no lookup. */
+	bool is_direct;
+};
+
+/*
+ * A 64-bit load that the loader completes: BPF_PSEUDO_MAP_FD, or for a direct map
+ * BPF_PSEUDO_MAP_VALUE, whose offset is already in the second instruction.
+ */
+struct map_reference {
+	uint32_t instruction;
+	const char *name;
+};
+
+/* For func_info and the BTF that goes with it. The first is the entry point. */
+struct program_function {
+	uint32_t instruction;
+	const char *name;
+	int global_arguments; /* of a VERIFIED_ONCE function; -1 for a static one */
+};
+
+struct program_comment {
+	uint32_t instruction;
+	const char *text;
+};
+
+struct program {
+	VEC(struct bpf_insn) instructions;
+	VEC(struct map_reference) references;
+	VEC(struct program_function) functions;
+	VEC(struct program_comment) comments; /* in instruction order, for listings */
+};
+
+/* A program whose entry point is the function of that name in bpf/. */
+int program_from_routine(const char *name, struct program *program, struct error *err);
+void program_free(struct program *program);

@@ -1,0 +1,56 @@
+/* Script text to the checked program: new, parse, bind each clause's sites, check. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "script/ast.h"
+
+struct script_options {
+	const char *const *parameters; /* $1, $2, and --name=value for getopt() */
+	size_t parameter_count;
+	bool allows_unsafe;
+	/*
+	 * The text is sdtrace's own, made from attach's flags. bpftrace's environment is ignored, a
+	 * clause may have no probes, hist() takes k up to 7, and these are known:
+	 * __emit(TAG, fields...), __read_failed(), __stack(FRAMES, MODE), __label.
+	 */
+	bool is_internal;
+	uint32_t string_capacity; /* of str() and `str` arguments; 0: the language's default */
+	pid_t command_pid;	  /* cpid */
+};
+
+struct script *script_new(const struct script_options *options);
+void script_free(struct script *script);
+
+/* Adds the clauses and definitions of a text, which it copies. */
+int script_parse(struct script *script, const char *origin, const char *text, size_t length,
+		 struct error *err);
+
+/* Makes `name` stand for an expression that has its own origin in error messages. */
+int script_define(struct script *script, const char *name, const char *origin, const char *text,
+		  struct error *err);
+
+/* A probe as written, other than BEGIN, END and interval: text for target_resolve(). */
+struct script_probe {
+	uint32_t clause;
+	const char *text;
+	struct span span;
+};
+
+size_t script_clause_count(const struct script *script);
+const struct script_probe *script_probes(const struct script *script, size_t *count);
+
+/*
+ * Borrows the site. In the clause, argN is its raw operand, and an argument's own name (also
+ * as args.NAME) is the value in its format: a string, buffer, symbol or number. In internal
+ * text argN is formatted too, and __argN is raw.
+ */
+void script_bind(struct script *script, uint32_t clause, struct site *site);
+
+/* Makes handlers for all that was bound since the last call. The first call fixes map types. */
+int script_check(struct script *script, struct error *err);
+
+/* "file:line:column", and with `underlined` the source line and a mark under the span. */
+void span_describe(struct span span, bool underlined, struct buffer *out);
+int span_error(struct span span, struct error *err, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));

@@ -1,0 +1,46 @@
+/* Running processes, as /proc shows them. Nothing here trusts what it reads. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+struct mapping {
+	uint64_t start, end, offset;
+	dev_t device;
+	ino_t inode; /* 0 if it maps no file */
+	bool is_executable;
+	const char *path; /* in the process's own root, or "[vdso]", or "" */
+};
+
+struct mappings {
+	struct mapping *items;
+	size_t count, capacity;
+	struct arena paths;
+};
+
+struct pids {
+	pid_t *items;
+	size_t count, capacity;
+};
+
+/* Also for a process whose leader thread has exited. */
+int process_mappings(pid_t pid, struct mappings *mappings, struct error *err);
+void mappings_free(struct mappings *mappings);
+
+/* The very file that is mapped, though deleted, a memfd or in another namespace: fd or -errno. */
+int process_open_mapping(pid_t pid, const struct mapping *mapping);
+
+/* The process's root as an O_PATH descriptor, or -errno. */
+int process_open_root(pid_t pid);
+
+/* Opens a regular file for reading, inside root_fd (-1: our root). Never a FIFO or a device. */
+int open_regular_file(int root_fd, const char *path);
+
+/* Appends every process; or pid and its living descendants; or a process's threads. */
+void process_list_all(struct pids *pids);
+void process_list_tree(pid_t pid, struct pids *pids);
+void process_list_threads(pid_t pid, struct pids *tids);

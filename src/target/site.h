@@ -1,0 +1,67 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "arch/operand.h"
+#include "base/memory.h"
+#include "target/image.h"
+
+#define MAX_ARGUMENTS 12
+
+enum site_kind {
+	SITE_USDT,
+	SITE_ENTRY,  /* uprobe: a function's entry, or an instruction */
+	SITE_RETURN, /* uretprobe */
+};
+
+enum argument_format {
+	FORMAT_NUMBER, /* as the operand says */
+	FORMAT_HEX,
+	FORMAT_CHAR,
+	FORMAT_SYMBOL,
+	FORMAT_STRING, /* str, str[N] */
+	FORMAT_BYTES,  /* buf[N] */
+};
+
+struct argument {
+	const char *name;	/* from the probe text, a provider file or DWARF, else "argN" */
+	struct operand operand; /* with the size, sign and float that the user asked for */
+	enum argument_format format;
+	int8_t length_argument; /* the argument that holds N, or -1 */
+	uint32_t length;	/* a literal N, or 0 */
+	const char *c_type;	/* from DWARF, such as "struct point *", or NULL */
+};
+
+/* One place to put one uprobe. Sites belong to the target that resolved them. */
+struct site {
+	enum site_kind kind;
+	struct image *image;
+	const char *provider; /* NULL unless USDT */
+	const char *name;     /* of the probe or the function */
+	const char *label;    /* in output: "app:put", "uprobe:libc.so.6:malloc" */
+
+	/* Where the probe goes, which may be later than what was named. Operands hold there. */
+	uint64_t address, offset;
+	uint64_t named_address;
+	uint64_t semaphore_address, semaphore_offset; /* 0 if none */
+
+	/* A return site with this set is a kernel uretprobe; without, it is a return instruction.
+	 */
+	bool uses_trampoline;
+	/* Attached only to raise its semaphore: no code runs and no hit is counted. */
+	bool is_silent;
+
+	struct argument *arguments;
+	size_t argument_count;
+	struct argument retval; /* SITE_RETURN */
+
+	/* C definitions of the types in c_type, for scripts; shared by the image's sites. Or NULL.
+	 */
+	const char *c_definitions;
+};
+
+struct sites {
+	struct site **items;
+	size_t count, capacity;
+};
