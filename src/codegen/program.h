@@ -15,6 +15,7 @@ struct map_spec {
 	uint32_t flags;
 	/* An array of one value that programs address as a variable, with no lookup. */
 	bool is_direct;
+	const void *initial; /* a direct map's first value, or NULL for zeroes */
 };
 
 /*
@@ -44,6 +45,12 @@ struct program {
 	VEC(struct program_function) functions;
 	VEC(struct program_comment) comments; /* in instruction order, for listings */
 };
+
+/*
+ * Appends the functions of bpf/ that the program reaches, and completes each call and function
+ * address among the references. What stays there refers to maps.
+ */
+int program_link(struct program *program, struct error *err);
 
 /* A program whose entry point is the function of that name in bpf/. */
 int program_from_routine(const char *name, struct program *program, struct error *err);
