@@ -20,11 +20,15 @@ enum reg {
 	R10
 };
 
+struct pending_jump {
+	uint32_t instruction, earlier;
+};
+
 struct assembler {
 	struct program *program;
 	bool is_reachable;
 	bool has_long_jump; /* a jump did not fit its 16 bits: the program is of no use */
-	VEC(struct pending_jump { uint32_t instruction, earlier; }) jumps;
+	VEC(struct pending_jump) jumps;
 };
 
 /* Zeroed before use. It chains the jumps that wait for it. */
