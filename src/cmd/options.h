@@ -30,6 +30,7 @@ struct options {
 	bool dry_run, force, verbose;
 	VEC(const char *) words; /* the PROBEs, or report's FILE: at least one */
 	VEC(const char *) provider_files;
+	struct arena arena;
 };
 
 #define OPTIONS_PARSED (-1)

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "bpf/stack.h"
@@ -32,6 +33,7 @@ struct query {
 	/* --count-by. `stack` is not among the keys: it sets has_stack. */
 	struct query_key keys[MAX_KEYS];
 	size_t key_count;
+	bool has_keys; /* --count-by was given */
 
 	bool has_stack;
 	enum stack_mode stack_mode;
@@ -51,6 +53,17 @@ int query_add_keys(struct query *query, char *list, struct error *err);
 
 /* Fills in the defaults and what the format implies. -EINVAL for flags that conflict. */
 int query_complete(struct query *query, const char *format, struct error *err);
+
+/* N for the name argN, or -1. */
+int argument_position(const char *name);
+
+/* The key of a hit whose probe lacks the argument that --count-by names. */
+#define NO_SUCH_ARGUMENT "this probe has no such argument"
+
+static inline struct value value_of_text(enum value_kind kind, const char *text)
+{
+	return (struct value){ .kind = kind, .bytes = text, .length = strlen(text) };
+}
 
 /* The bits of hist() for --hist, and for --latency, whose percentiles are within 2^-(bits+1). */
 #define HIST_BITS 0

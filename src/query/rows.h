@@ -4,13 +4,18 @@
 #include "output/event.h"
 #include "query/query.h"
 
+/* An integer, or a total modulo 2^64. */
+struct sample {
+	uint64_t bits;
+	bool is_signed;
+};
+
 /* Some hits that have the same keys. */
 struct tally {
 	uint64_t count;
-	uint64_t total;		 /* of the samples, modulo 2^64 */
+	struct sample total;	 /* of --sum; without it, of the histogram's samples */
 	uint64_t least, most;	 /* --latency: the extreme samples */
-	bool is_signed;		 /* the samples' type */
-	const uint64_t *buckets; /* --hist, --latency: as in script/buckets.h */
+	const uint64_t *buckets; /* --hist, --latency: as in script/buckets.h; or NULL */
 };
 
 struct rows;
@@ -22,9 +27,12 @@ void rows_free(struct rows *rows);
 void rows_add(struct rows *rows, const struct value *keys, const struct stack *stack,
 	      const struct tally *tally);
 
-/* One hit, with its --sum, --hist or --latency sample, if there is one. */
-void rows_add_hit(struct rows *rows, const struct value *keys, const struct stack *stack,
-		  uint64_t sample, bool is_signed);
+/*
+ * One hit, with the values of --sum and --hist; for --latency, a span. False if it needs a new
+ * key and the query's key_limit is reached.
+ */
+bool rows_add_event(struct rows *rows, const struct event *event, struct sample sum,
+		    struct sample hist);
 
 /* The hits so far. */
 uint64_t rows_count(const struct rows *rows);
