@@ -22,11 +22,17 @@ enum stack_mode {
 
 	STACK_AT_TRAMPOLINE = 0x100, /* the hit is a kernel uretprobe */
 	STACK_AT_32_BIT = 0x200,     /* the site is in 32-bit code */
+	/* Keep run-time addresses, which makes the stacks of different processes differ. */
+	STACK_WITH_ADDRESSES = 0x400,
 };
 
 #define DEFAULT_STACK_FRAMES 128
+#define MAX_STACK_FRAMES 1024
+#define RAW_STACK_BYTES 65536
 
 static inline uint32_t stack_blob_capacity(uint32_t frames, uint32_t mode)
 {
-	return (mode & STACK_MODE_MASK) == STACK_MODE_RAW ? 65536 : 16 + frames * 8;
+	if ((mode & STACK_MODE_MASK) == STACK_MODE_RAW)
+		return RAW_STACK_BYTES;
+	return 16 + frames * (mode & STACK_WITH_ADDRESSES ? 16 : 8);
 }

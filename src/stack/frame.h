@@ -9,10 +9,14 @@ struct frame {
 	const char *file;     /* the ELF file, or a Python frame's source; NULL when unknown */
 	uint64_t offset;      /* in the file; the address itself where there is no file */
 	uint64_t function_offset;
+	uint64_t address;   /* at run time, in a stack taken with STACK_WITH_ADDRESSES; else 0 */
 	const char *source; /* with --lines, or NULL */
 	uint32_t line;	    /* with `source`, or of a Python frame */
 	bool is_inlined, is_python;
 };
+
+#define STACK_END_COMPLETE "complete"
+#define STACK_END_LIMIT "frame limit reached"
 
 /* Interned: equal stacks are one object, which lives as long as whatever made it. */
 struct stack {
