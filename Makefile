@@ -15,4 +15,13 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SECONDARY:
 .DEFAULT_GOAL := all
 
-include mk/build.mk mk/test.mk
+HOST_ARCH := $(shell uname -m)
+ARCH := $(HOST_ARCH)
+# For a second make: every core, unless the user chose a number.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+include mk/setup.mk
+else
+include mk/build.mk mk/test.mk mk/lint.mk mk/install.mk
+endif

@@ -1,11 +1,10 @@
 # The product. Sources are found by wildcard; code that nothing reaches is dropped when linking.
 
-HOST_ARCH := $(shell uname -m)
-ARCH := $(HOST_ARCH)
 TRIPLE := $(ARCH)-linux-gnu
 OPTIMIZE ?= -O2 -g
 CLANG ?= clang
 LIBRARIES := libbpf libelf libdw libpcre2-8 libtraceevent zlib liblzma
+ON_DEMAND_LIBRARIES := capstone
 
 # A newer compiler's new warning must not stop a user's build.
 WERROR ?= $(if $(CI)$(wildcard local.mk),1)
@@ -22,6 +21,13 @@ CROSS_CC ?= $(filter ccache,$(CC)) $(TRIPLE)-gcc
 override CC := $(CROSS_CC) --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib/$(TRIPLE)
 PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/$(TRIPLE)/pkgconfig pkg-config
+endif
+
+ifeq ($(STATIC),1)
+LIBRARIES += $(ON_DEMAND_LIBRARIES)
+PKG_CONFIG += --static
+override CPPFLAGS += -DSDTRACE_STATIC
+override LDFLAGS += -static -s
 endif
 
 SOURCES := $(wildcard arch/*.c sdt/*.c src/*.c src/*/*.c src/*/*/*.c)

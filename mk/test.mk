@@ -31,9 +31,24 @@ $(UNIT_TESTS): %: %.o $(CHECKED)/all.a
 $(FUZZERS): %: %.o $(CHECKED)/all.a
 	$(CHECKED_LINK) -fsanitize=fuzzer -o $@ $^ $(LINK_LIBRARIES)
 
-.PHONY: unit
-unit: $(UNIT_TESTS)
-	tests/run --unit
+FUZZ_SECONDS ?= 60
+
+# The runner has make build what it needs, on every core.
+.PHONY: test test-full unit fuzz bench
+test:
+	@tests/run --all
+
+test-full:
+	@tests/run --all --full
+
+unit:
+	@tests/run --unit
+
+fuzz:
+	@tests/run --fuzz --verbose --fuzz-seconds $(FUZZ_SECONDS) $(FUZZ)
+
+bench:
+	@tests/bench/run $(ROWS)
 
 unit-%: $(CHECKED)/tests/unit/%_test
 	$< $(ONLY)

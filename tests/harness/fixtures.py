@@ -56,12 +56,17 @@ def musl_specs(arch):
     return cached(f"musl-{digest(specs)}", fill) / "specs" if specs.exists() else specs
 
 
+def link_lld(folder):
+    """A cross gcc does not look for the plain name on PATH."""
+    (folder / "ld.lld").symlink_to("/usr/bin/ld.lld")
+
+
 def toolchain(arch):
     """The variables that a recipe's script can use."""
     triple, root = f"{arch}-linux-gnu", system_root(arch)
     flags = f"-idirafter {root}/usr/include/{triple}"
     if arch != ARCH:
-        flags += f" --sysroot={root} -B{root}/usr/lib/{triple}"
+        flags += f" --sysroot={root} -B{root}/usr/lib/{triple} -B{cached('lld', link_lld)}"
     return {
         "ARCH": arch,
         "TOOLS": f"{triple}-",

@@ -18,8 +18,11 @@ from .process import Output
 GUESTS = ("aarch64-6.1", "aarch64-6.12", "x86_64-6.1")
 MACHINES = {
     # The architected algorithm for pointer authentication is three times slower to emulate.
-    "aarch64": ("ttyAMA0", ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"]),
-    "x86_64": ("ttyS0", ["-M", "pc", "-cpu", "qemu64"]),
+    "aarch64": ("ttyAMA0", ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off",
+                            "-accel", "tcg"]),
+    # With a thread for each CPU, QEMU before 8.1 can run stale code while the kernel patches
+    # itself, and the guest panics on an int3. The glibc with probes needs x86-64-v2.
+    "x86_64": ("ttyS0", ["-M", "pc", "-cpu", "Nehalem", "-accel", "tcg,thread=single"]),
 }
 KERNEL_OPTIONS = "quiet loglevel=1 panic=-1 oops=panic cryptomgr.notests no_timer_check"
 FILES = Path("/tmp/files")
@@ -51,7 +54,7 @@ def booted(name, payload, script, bare=False):
         image.pack(payload, initrd)
         initrd.flush()
         qemu = subprocess.Popen(
-            [f"qemu-system-{arch}", *machine, "-accel", "tcg", "-smp", "2", "-m", "2048",
+            [f"qemu-system-{arch}", *machine, "-smp", "2", "-m", "2048",
              "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio",
              "-kernel", fetch(f"kernel-{name}") / "vmlinuz", "-initrd", initrd.name,
              "-append", f"console={console} {KERNEL_OPTIONS}"],
