@@ -1,6 +1,8 @@
 #include "base/buffer.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 
@@ -80,4 +82,20 @@ const char *buffer_text(struct buffer *buffer)
 {
 	*buffer_reserve(buffer, 1) = '\0';
 	return buffer->data;
+}
+
+int buffer_read(struct buffer *buffer, int fd, size_t limit)
+{
+	while (limit) {
+		size_t room = limit < 16384 ? limit : 16384;
+		ssize_t count = read(fd, buffer_reserve(buffer, room), room);
+
+		if (count < 0 && errno == EINTR)
+			continue;
+		if (count <= 0)
+			return count ? -errno : 0;
+		buffer->length += count;
+		limit -= count;
+	}
+	return 0;
 }

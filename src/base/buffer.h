@@ -52,5 +52,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
 	__attribute__((format(printf, 2, 0)));
 
+/* Appends what a descriptor gives, to its end or until `limit` bytes have come. 0 or -errno. */
+int buffer_read(struct buffer *buffer, int fd, size_t limit);
+
 /* The contents as a C string, valid until the next change. */
 const char *buffer_text(struct buffer *buffer);

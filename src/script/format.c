@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define FLAG_CHARACTERS "-+ #0" /* in the order of enum conversion_flag */
 #define INTEGER_LETTERS "diuoxXcp"
 #define FLOAT_LETTERS "fFeEgGaA"
 
@@ -42,8 +41,8 @@ static uint8_t scan_length_modifier(const char **at)
 static const char *scan_conversion(const char *at, struct conversion *conversion)
 {
 	*conversion = (struct conversion){ .precision = -1 };
-	for (; is_one_of(*at, FLAG_CHARACTERS); at++)
-		conversion->flags |= 1 << (strchr(FLAG_CHARACTERS, *at) - FLAG_CHARACTERS);
+	for (; is_one_of(*at, CONVERSION_FLAG_CHARACTERS); at++)
+		conversion->flags |= 1 << (strchr(CONVERSION_FLAG_CHARACTERS, *at) - CONVERSION_FLAG_CHARACTERS);
 	conversion->width = scan_number(&at);
 	if (*at == '.') {
 		at++;

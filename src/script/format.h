@@ -7,6 +7,8 @@
 
 #define MAX_FORMAT_WIDTH 65536
 
+#define CONVERSION_FLAG_CHARACTERS "-+ #0" /* in the order of the flags */
+
 enum conversion_flag {
 	CONVERSION_LEFT = 1,	  /* - */
 	CONVERSION_PLUS = 2,	  /* + */
