@@ -7,6 +7,9 @@
 
 #include "stack/frame.h"
 
+struct site;
+
+/* Recordings hold these numbers. */
 enum value_kind {
 	VALUE_SIGNED,
 	VALUE_UNSIGNED,
@@ -36,6 +39,10 @@ struct event_shape {
 	const char *const *names; /* of the values */
 	size_t value_count;
 	bool has_retval; /* the last value is the return value */
+
+	/* For a recording, so that `report` can filter and pair as a live run does. */
+	const struct site *site; /* any of them: its kind, names and argument types are kept */
+	uint32_t probe_index;	 /* which PROBE of the command line named it, from 0 */
 };
 
 struct event {

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/memory.h"
 
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 
@@ -94,6 +97,17 @@ bool file_is_replaceable(const char *path)
 	struct stat status;
 
 	return !file_is_standard_stream(path) && (lstat(path, &status) || S_ISREG(status.st_mode));
+}
+
+int file_check_replaceable(const char *path, struct error *err)
+{
+	char *copy = xstrdup(path);
+	int result = 0;
+
+	if (access(dirname(copy), W_OK | X_OK))
+		result = error_from_errno(err, "cannot create %s", path);
+	free(copy);
+	return result;
 }
 
 static bool write_readable(int fd, const struct buffer *contents)

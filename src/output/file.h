@@ -27,5 +27,8 @@ int file_create(const char *path, enum file_policy policy, struct error *err);
 /* Whether the path is free or a regular file, which file_replace() needs. */
 bool file_is_replaceable(const char *path);
 
+/* Fails now, if file_replace() is sure to fail later. */
+int file_check_replaceable(const char *path, struct error *err);
+
 /* Readers see the old contents or the new, never a part. The file is for others to read. */
 int file_replace(const char *path, const struct buffer *contents, struct error *err);

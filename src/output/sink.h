@@ -11,7 +11,10 @@ struct sink {
 	int (*aggregate)(struct sink *sink, const struct aggregate *aggregate, struct error *err);
 	/* After each batch: what was given must show now. */
 	int (*flush)(struct sink *sink, struct error *err);
-	/* Writes the rest. For every format but JSON the summary goes to standard error. */
+	/*
+	 * Writes the rest; call it also after a failure. Events that could not be written move from
+	 * `printed` to `lost`. For every format but JSON the summary goes to standard error.
+	 */
 	int (*finish)(struct sink *sink, const struct summary *summary, struct error *err);
 	void (*free)(struct sink *sink);
 };
@@ -20,6 +23,7 @@ struct sink_options {
 	const char *format; /* -f, or NULL for text */
 	const char *path;   /* -o, or NULL for standard output */
 	bool aggregates, has_stacks, has_interval, has_spans;
+	bool is_replay;		/* of a recording: nothing is being attached now */
 	int64_t wall_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
 };
 

@@ -64,11 +64,12 @@ static void stop_blocking(struct writer *writer)
 	writer->owns_fd = true;
 }
 
-static bool wants_colour(void)
+static void ask_terminal(struct writer *writer)
 {
 	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
 
-	return !(no_colour && *no_colour) && !(terminal && !strcmp(terminal, "dumb"));
+	writer->can_redraw = writer->is_terminal && !(terminal && !strcmp(terminal, "dumb"));
+	writer->has_colour = writer->can_redraw && !(no_colour && *no_colour);
 }
 
 void writer_adopt(struct writer *writer, int fd, const char *path)
@@ -84,7 +85,7 @@ void writer_adopt(struct writer *writer, int fd, const char *path)
 		.is_socket = S_ISSOCK(status.st_mode),
 		.is_pipe = S_ISFIFO(status.st_mode),
 	};
-	writer->has_colour = writer->is_terminal && wants_colour();
+	ask_terminal(writer);
 	if (writer->is_pipe || writer->is_terminal)
 		stop_blocking(writer);
 	survive_signal(SIGPIPE);

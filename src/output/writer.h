@@ -11,7 +11,7 @@ struct writer {
 	struct buffer pending;
 	int fd;
 	const char *path; /* borrowed; NULL for standard output */
-	bool is_terminal, has_colour;
+	bool is_terminal, has_colour, can_redraw;
 	uint64_t dropped_events; /* of writer_commit_event(): those that no reader got whole */
 
 	bool owns_fd, is_socket, is_pipe;

@@ -1,0 +1,283 @@
+#include "output/render.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/escape.h"
+
+#define MAX_CACHED_STACK_BYTES (16 << 20)
+
+void render_hex_byte(struct buffer *out, uint8_t byte)
+{
+	static const char digits[] = "0123456789abcdef";
+
+	buffer_add(out, (char[]){ digits[byte >> 4], digits[byte & 15] }, 2);
+}
+
+void render_digits(struct buffer *out, uint64_t number, size_t width)
+{
+	char *digits = buffer_reserve(out, width);
+
+	out->length += width;
+	for (; width; number /= 10)
+		digits[--width] = (char)('0' + number % 10);
+}
+
+double value_as_double(const struct value *value)
+{
+	union {
+		uint64_t bits;
+		double wide;
+		float narrow;
+	} number = { value->bits };
+
+	switch (value->kind) {
+	case VALUE_FLOAT32:
+		return number.narrow;
+	case VALUE_FLOAT64:
+		return number.wide;
+	case VALUE_SIGNED:
+		return (double)(int64_t)value->bits;
+	default:
+		return (double)value->bits;
+	}
+}
+
+/*
+ * Most floats in a trace have few decimals. Dividing two integers that a double holds exactly
+ * rounds as reading the decimal does, so one division tells whether the text reads back.
+ */
+static bool render_short_decimal(struct buffer *out, double size, bool is_narrow)
+{
+	double limit = is_narrow ? 1e7 : 1e15;
+	uint64_t scale = 1;
+
+	if (size && size < 1e-4)
+		return false;
+	for (size_t decimals = 0; size * (double)scale < limit; decimals++, scale *= 10) {
+		uint64_t digits = (uint64_t)(size * (double)scale + 0.5);
+		double read_back = (double)digits / (double)scale;
+
+		if ((is_narrow ? (float)read_back : read_back) != size)
+			continue;
+		buffer_add_unsigned(out, digits / scale);
+		buffer_add_byte(out, '.');
+		render_digits(out, digits % scale, decimals ? decimals : 1);
+		return true;
+	}
+	return false;
+}
+
+static void render_long_decimal(struct buffer *out, double size, bool is_narrow)
+{
+	int digits = is_narrow ? FLT_DIG : DBL_DIG;
+	char text[32];
+
+	if (size < (is_narrow ? FLT_MIN : DBL_MIN))
+		digits = 1;
+	do
+		snprintf(text, sizeof(text), "%.*g", digits++, size);
+	while ((is_narrow ? strtof(text, NULL) : strtod(text, NULL)) != size);
+	buffer_add_text(out, text);
+	if (!strpbrk(text, ".e"))
+		buffer_add_text(out, ".0");
+}
+
+void render_float(struct buffer *out, const struct value *value)
+{
+	double number = value_as_double(value);
+	bool is_narrow = value->kind == VALUE_FLOAT32;
+
+	if (isnan(number)) {
+		buffer_add_text(out, "nan");
+		return;
+	}
+	if (signbit(number))
+		buffer_add_byte(out, '-');
+	if (isinf(number))
+		buffer_add_text(out, "inf");
+	else if (!render_short_decimal(out, fabs(number), is_narrow))
+		render_long_decimal(out, fabs(number), is_narrow);
+}
+
+static void render_address(struct buffer *out, uint64_t address)
+{
+	buffer_add_text(out, "0x");
+	buffer_add_hex(out, address);
+}
+
+static void render_char(struct buffer *out, char byte)
+{
+	buffer_add_byte(out, '\'');
+	if (byte == '\'' || byte == '\\')
+		buffer_add_byte(out, '\\');
+	escape_text(out, &byte, 1, ESCAPE_LINE);
+	buffer_add_byte(out, '\'');
+}
+
+static void render_bytes(struct buffer *out, const struct value *value)
+{
+	buffer_add_byte(out, '[');
+	for (size_t i = 0; i < value->length; i++) {
+		if (i)
+			buffer_add_byte(out, ' ');
+		render_hex_byte(out, value->bytes[i]);
+	}
+	buffer_add_byte(out, ']');
+}
+
+void render_value(struct buffer *out, const struct value *value)
+{
+	switch (value->kind) {
+	case VALUE_SIGNED:
+		buffer_add_signed(out, (int64_t)value->bits);
+		break;
+	case VALUE_UNSIGNED:
+		buffer_add_unsigned(out, value->bits);
+		break;
+	case VALUE_HEX:
+		render_address(out, value->bits);
+		break;
+	case VALUE_CHAR:
+		render_char(out, (char)value->bits);
+		break;
+	case VALUE_FLOAT32:
+	case VALUE_FLOAT64:
+		render_float(out, value);
+		break;
+	case VALUE_STRING:
+		buffer_add_byte(out, '"');
+		escape_text(out, value->bytes, value->length, ESCAPE_QUOTED);
+		buffer_add_byte(out, '"');
+		break;
+	case VALUE_BYTES:
+		render_bytes(out, value);
+		break;
+	case VALUE_SYMBOL:
+		if (value->length)
+			escape_text(out, value->bytes, value->length, ESCAPE_LINE);
+		else
+			render_address(out, value->bits);
+		break;
+	case VALUE_NULL:
+		buffer_add_text(out, "NULL");
+		break;
+	case VALUE_ERROR:
+		buffer_add_text(out, value->length ? "<unreadable: " : "<unreadable");
+		escape_text(out, value->bytes, value->length, ESCAPE_LINE);
+		buffer_add_byte(out, '>');
+		break;
+	}
+	if (value->is_truncated)
+		buffer_add_text(out, "...");
+}
+
+static bool starts_with(const struct value *value, const char *prefix)
+{
+	return value->length >= strlen(prefix) && !memcmp(value->bytes, prefix, strlen(prefix));
+}
+
+void render_label(struct buffer *out, const struct value *value)
+{
+	if (value->kind != VALUE_STRING || value->is_truncated || !value->length ||
+	    starts_with(value, "\"") || starts_with(value, "<unreadable") ||
+	    (value->length == strlen("NULL") && starts_with(value, "NULL")))
+		render_value(out, value);
+	else
+		escape_text(out, value->bytes, value->length, ESCAPE_LINE);
+}
+
+void render_duration(struct buffer *out, uint64_t ns)
+{
+	static const char *const units[] = { "us", "ms", "s" };
+	double amount = (double)ns / 1000;
+	size_t unit = 0;
+
+	if (ns < 1000) {
+		buffer_add_unsigned(out, ns);
+		buffer_add_text(out, "ns");
+		return;
+	}
+	for (; amount >= 999.5 && unit < ARRAY_SIZE(units) - 1; unit++)
+		amount /= 1000;
+	buffer_printf(out, "%.*f%s", (amount < 9.995) + (amount < 99.95), amount, units[unit]);
+}
+
+void render_text(struct buffer *out, const char *text)
+{
+	escape_text(out, text, strlen(text), ESCAPE_LINE);
+}
+
+void render_frame_name(struct buffer *out, const struct frame *frame)
+{
+	if (frame->function && *frame->function) {
+		render_text(out, frame->function);
+		if (frame->is_python && frame->file) {
+			buffer_add_text(out, " (");
+			render_text(out, basename(frame->file));
+			buffer_add_byte(out, ')');
+		}
+		return;
+	}
+	if (frame->file) {
+		render_text(out, basename(frame->file));
+		buffer_add_byte(out, '+');
+	}
+	render_address(out, frame->offset);
+}
+
+bool stack_is_complete(const struct stack *stack)
+{
+	return !strcmp(stack->end, "complete");
+}
+
+void text_cache_grow(struct text_cache *cache, size_t index)
+{
+	while (cache->texts.count <= index)
+		vec_push(&cache->texts, { 0 });
+}
+
+void text_cache_add_stack(struct text_cache *cache, struct buffer *out, const struct stack *stack,
+			  void (*render)(struct buffer *out, const struct stack *stack))
+{
+	struct buffer *text = text_cache_at(cache, stack->index);
+
+	if (!text->length && cache->stack_bytes < MAX_CACHED_STACK_BYTES) {
+		render(text, stack);
+		cache->stack_bytes += text->capacity;
+	}
+	if (text->length)
+		buffer_add_buffer(out, text);
+	else
+		render(out, stack);
+}
+
+void text_cache_free(struct text_cache *cache)
+{
+	vec_for_each(text, &cache->texts)
+		buffer_free(text);
+	vec_free(&cache->texts);
+}
+
+bool thread_text_is_stale(struct thread_text *thread, const struct event *event)
+{
+	const struct value *comm = &event->comm;
+
+	if (thread->tid == event->tid && thread->pid == event->pid && comm->length &&
+	    comm->kind == VALUE_STRING && thread->comm.length == comm->length &&
+	    !memcmp(thread->comm.data, comm->bytes, comm->length))
+		return false;
+	thread->pid = event->pid;
+	thread->tid = event->tid;
+	thread->text.length = thread->comm.length = 0;
+	if (comm->kind == VALUE_STRING)
+		buffer_add(&thread->comm, comm->bytes, comm->length);
+	return true;
+}
+
+void thread_text_free(struct thread_text *thread)
+{
+	buffer_free(&thread->comm);
+	buffer_free(&thread->text);
+}
