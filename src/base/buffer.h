@@ -47,6 +47,17 @@ void buffer_add_unsigned(struct buffer *buffer, uint64_t number);
 void buffer_add_signed(struct buffer *buffer, int64_t number);
 void buffer_add_hex(struct buffer *buffer, uint64_t number);
 
+/* Seven bits a byte, the lowest first, as cursor_uleb128() reads it. */
+static inline void buffer_add_uleb128(struct buffer *buffer, uint64_t number)
+{
+	char *at = buffer_reserve(buffer, 10);
+
+	for (; number >= 0x80; number >>= 7)
+		*at++ = (char)(number | 0x80);
+	*at++ = (char)number;
+	buffer->length = at - buffer->data;
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)

@@ -15,13 +15,16 @@ struct arena_block {
 	alignas(max_align_t) char bytes[];
 };
 
+void out_of_memory(void)
+{
+	fputs("sdtrace: out of memory; raise the limit (ulimit -v) or trace less\n", stderr);
+	exit(1);
+}
+
 static void *checked(void *memory)
 {
-	if (!memory) {
-		fputs("sdtrace: out of memory; raise the limit (ulimit -v) or trace less\n",
-		      stderr);
-		exit(1);
-	}
+	if (!memory)
+		out_of_memory();
 	return memory;
 }
 

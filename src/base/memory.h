@@ -7,6 +7,9 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
 
+/* For a library that could not allocate. */
+void out_of_memory(void) __attribute__((noreturn));
+
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));

@@ -227,6 +227,19 @@ void render_frame_name(struct buffer *out, const struct frame *frame)
 	render_address(out, frame->offset);
 }
 
+void render_callers(struct buffer *out, const struct stack *stack, size_t limit)
+{
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		if (i)
+			buffer_add_text(out, " < ");
+		if (i == limit) {
+			buffer_add_text(out, "...");
+			break;
+		}
+		render_frame_name(out, &stack->frames[i]);
+	}
+}
+
 bool stack_is_complete(const struct stack *stack)
 {
 	return !strcmp(stack->end, "complete");

@@ -31,6 +31,9 @@ void render_duration(struct buffer *out, uint64_t ns);
 /* What tells a frame from others in a profile: its function, or else its file and offset. */
 void render_frame_name(struct buffer *out, const struct frame *frame);
 
+/* "leaf < caller < ...", of at most `limit` frames. */
+void render_callers(struct buffer *out, const struct stack *stack, size_t limit);
+
 bool stack_is_complete(const struct stack *stack);
 
 /* Text that is made once for each shape or stack. Zeroed is empty. */

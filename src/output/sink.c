@@ -8,8 +8,8 @@
 #include "output/summary.h"
 
 static const struct output_format *const formats[] = {
-	&text_format,
-	&json_format,
+	&text_format,  &json_format,	 &folded_format,      &flamegraph_format,
+	&pprof_format, &perfetto_format, &openmetrics_format,
 };
 
 static const struct output_format *find_format(const char *name, struct error *err)

@@ -91,19 +91,6 @@ static void add_title(struct buffer *out, const struct aggregate *aggregate,
 	}
 }
 
-static void add_callers(struct buffer *out, const struct stack *stack)
-{
-	for (size_t i = 0; stack && i < stack->frame_count; i++) {
-		if (i)
-			buffer_add_text(out, " < ");
-		if (i == COMPACT_FRAMES) {
-			buffer_add_text(out, "...");
-			break;
-		}
-		render_frame_name(out, &stack->frames[i]);
-	}
-}
-
 static void add_cell(struct buffer *out, const struct table_view *view, const struct column *column,
 		     size_t position)
 {
@@ -138,7 +125,8 @@ static void add_cell(struct buffer *out, const struct table_view *view, const st
 		render_label(out, &row->keys[column->key]);
 		break;
 	case COLUMN_STACK:
-		add_callers(out, row->stack);
+		if (row->stack)
+			render_callers(out, row->stack, COMPACT_FRAMES);
 		break;
 	}
 }
