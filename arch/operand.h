@@ -27,6 +27,7 @@ enum operand_extend {
 /*
  * sum = anchor + base + (extend(index) << index_shift) + offset, in the file's word size.
  * The value is then shifted right by value_shift, cut to size, and extended by its sign.
+ * A plain constant keeps all 64 bits of offset, in a 32-bit file too.
  */
 struct operand {
 	enum operand_kind kind;

@@ -7,6 +7,8 @@
 
 #include "arch/arch.h"
 #include "base/error.h"
+#include "base/memory.h"
+#include "sdt/segments.h"
 
 /* One ELF file, held open, so that it can be traced and read after it is deleted or replaced. */
 struct image {
@@ -14,8 +16,11 @@ struct image {
 	int fd;		  /* the kernel reaches the file through /proc/self/fd */
 	dev_t device;
 	ino_t inode;
-	Elf *elf;
-	const struct arch *arch;
+	Elf *elf; /* reads with pread, not mmap: a file cut under us is an error, not SIGBUS */
+	const struct arch *arch; /* never NULL; may be arch_unknown */
+	uint16_t type;		 /* ET_EXEC, ET_DYN */
+	bool big_endian;
+	struct segments segments;
 	const uint8_t *build_id;
 	size_t build_id_size;
 };
@@ -31,7 +36,18 @@ struct symbols {
 	size_t count;
 };
 
-/* Takes over fd. Debug files are looked for inside root_fd (-1: our own root), then in ours. */
+/* What a file asks of the loader. Missing strings are NULL. */
+struct dynamic_info {
+	const char *interpreter, *soname, *rpath, *runpath;
+	VEC(const char *) needed;
+	uint64_t got;
+	bool is_program; /* not a shared library */
+};
+
+/*
+ * Takes over fd, on failure too; -ENOEXEC if it is no ELF file. Debug files are looked for inside
+ * root_fd (-1: our own root), which stays the caller's, then in ours.
+ */
 int image_open_fd(int fd, const char *path, int root_fd, struct image **image, struct error *err);
 /* An image that is no file, such as the vDSO. Copies the bytes. */
 int image_open_memory(const void *bytes, size_t size, const char *path, struct image **image,
@@ -44,6 +60,9 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t *addr
 
 /* The file's bytes at a link-time address, or NULL if it does not hold that many there. */
 const uint8_t *image_bytes(const struct image *image, uint64_t address, size_t size);
+
+/* Read on first use. */
+const struct dynamic_info *image_dynamic(struct image *image);
 
 /* The separate debug file (build id, debuglink, debuginfod if DEBUGINFOD_URLS is set) or NULL. */
 Elf *image_debug_file(struct image *image);

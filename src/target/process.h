@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -37,10 +38,28 @@ int process_open_mapping(pid_t pid, const struct mapping *mapping);
 /* The process's root as an O_PATH descriptor, or -errno. */
 int process_open_root(pid_t pid);
 
-/* Opens a regular file for reading, inside root_fd (-1: our root). Never a FIFO or a device. */
+/* Whether paths mean the same inside root_fd as they do to us. True of -1. */
+bool root_is_ours(int root_fd);
+
+/* An O_PATH descriptor, or -errno. No link or ".." leads out of root_fd (-1: our root). */
+int open_path(int root_fd, const char *path);
+
+/* The same, for reading a regular file. Never opens a FIFO or a device: that is -EMEDIUMTYPE. */
 int open_regular_file(int root_fd, const char *path);
+
+/* Replaces `contents` with such a file's. -EFBIG if it has more than `limit` bytes. */
+int read_regular_file(int root_fd, const char *path, size_t limit, struct buffer *contents);
+
+/* The path of an open file without links, spelled as in a mapping. */
+char *path_of_fd(int fd, struct arena *arena);
 
 /* Appends every process; or pid and its living descendants; or a process's threads. */
 void process_list_all(struct pids *pids);
 void process_list_tree(pid_t pid, struct pids *pids);
 void process_list_threads(pid_t pid, struct pids *tids);
+
+/* Appends the processes of a cgroup's folder and of those below it. */
+int process_list_cgroup(const char *path, struct pids *pids);
+
+/* A variable of the environment that the process started with, or NULL. */
+const char *process_getenv(pid_t pid, const char *name, struct arena *arena);

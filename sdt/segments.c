@@ -1,0 +1,67 @@
+#include "sdt/segments.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+/* Linux loads no file with more, and every look-up here is linear. */
+#define MAX_SEGMENTS 2048
+
+bool segments_read(Elf *elf, struct segments *segments)
+{
+	size_t count;
+
+	if (elf_getphdrnum(elf, &count) || count > MAX_SEGMENTS)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		GElf_Phdr segment;
+
+		if (!gelf_getphdr(elf, (int)i, &segment))
+			return false;
+		vec_push(segments, segment);
+	}
+	return true;
+}
+
+const GElf_Phdr *segments_find(const struct segments *segments, uint32_t type)
+{
+	vec_for_each(segment, segments)
+		if (segment->p_type == type)
+			return segment;
+	return NULL;
+}
+
+const GElf_Phdr *segments_at_address(const struct segments *segments, uint64_t address)
+{
+	vec_for_each(segment, segments)
+		if (segment->p_type == PT_LOAD && address >= segment->p_vaddr &&
+		    address - segment->p_vaddr < segment->p_filesz)
+			return segment;
+	return NULL;
+}
+
+const GElf_Phdr *segments_at_offset(const struct segments *segments, uint64_t offset)
+{
+	vec_for_each(segment, segments)
+		if (segment->p_type == PT_LOAD && offset >= segment->p_offset &&
+		    offset - segment->p_offset < segment->p_filesz)
+			return segment;
+	return NULL;
+}
+
+Elf_Scn *section_find(Elf *elf, const char *name, GElf_Shdr *header)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(elf, &names))
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		const char *found = gelf_getshdr(section, header)
+					    ? elf_strptr(elf, names, header->sh_name)
+					    : NULL;
+
+		if (found && !strcmp(found, name))
+			return section;
+	}
+	return NULL;
+}

@@ -1,0 +1,360 @@
+#include "target/process.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/table.h"
+
+#define PROC_PATH_SIZE 96
+#define READ_CHUNK 16384
+#define MAX_PROC_FILE (256 << 20)
+#define RENAME_RACE_TRIES 16
+
+int open_path(int root_fd, const char *path)
+{
+	struct open_how how = {
+		.flags = O_PATH | O_CLOEXEC,
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+	};
+	int fd, tries = 0;
+
+	do {
+		fd = root_fd < 0 ? open(path, O_PATH | O_CLOEXEC)
+				 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	} while (fd < 0 && errno == EAGAIN && ++tries < RENAME_RACE_TRIES);
+	return fd < 0 ? -errno : fd;
+}
+
+/* O_PATH opens nothing, so the type is known before any driver or FIFO could be woken. */
+int open_regular_file(int root_fd, const char *path)
+{
+	int handle = open_path(root_fd, path), fd;
+	char link[PROC_PATH_SIZE];
+	struct stat status;
+
+	if (handle < 0)
+		return handle;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+	if (fstat(handle, &status) || !S_ISREG(status.st_mode)) {
+		fd = S_ISDIR(status.st_mode) ? -EISDIR : -EMEDIUMTYPE;
+	} else {
+		/* Without O_NONBLOCK, a lease on the file would hold up the open. */
+		fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+		fd = fd < 0 ? -errno : fd;
+	}
+	close(handle);
+	return fd;
+}
+
+static int read_and_close(int fd, size_t limit, struct buffer *contents)
+{
+	ssize_t got;
+	int result;
+
+	contents->length = 0;
+	while ((got = read(fd, buffer_reserve(contents, READ_CHUNK), READ_CHUNK)) > 0) {
+		contents->length += (size_t)got;
+		if (contents->length > limit)
+			break;
+	}
+	result = got < 0 ? -errno : 0;
+	close(fd);
+	return contents->length > limit ? -EFBIG : result;
+}
+
+int read_regular_file(int root_fd, const char *path, size_t limit, struct buffer *contents)
+{
+	int fd = open_regular_file(root_fd, path);
+
+	return fd < 0 ? fd : read_and_close(fd, limit, contents);
+}
+
+static int read_proc_file(pid_t pid, const char *name, struct buffer *contents)
+{
+	char path[PROC_PATH_SIZE];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? -errno : read_and_close(fd, MAX_PROC_FILE, contents);
+}
+
+char *path_of_fd(int fd, struct arena *arena)
+{
+	char link[PROC_PATH_SIZE], path[PATH_MAX];
+	ssize_t length;
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	length = readlink(link, path, sizeof(path));
+	return arena_copy(arena, path, length < 0 ? 0 : (size_t)length);
+}
+
+bool root_is_ours(int root_fd)
+{
+	struct statx ours, theirs;
+
+	return root_fd < 0 ||
+	       (!statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) &&
+		!statx(root_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) &&
+		ours.stx_ino == theirs.stx_ino && ours.stx_mnt_id == theirs.stx_mnt_id);
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
+static void add_mapping(struct mappings *mappings, char *line)
+{
+	struct mapping mapping = { .start = strtoull(line, &line, 16) };
+	unsigned major, minor;
+
+	if (*line != '-')
+		return;
+	mapping.end = strtoull(line + 1, &line, 16);
+	if (strnlen(line, 6) < 6)
+		return;
+	mapping.is_executable = line[3] == 'x';
+	mapping.offset = strtoull(line + 6, &line, 16);
+	major = (unsigned)strtoul(line, &line, 16);
+	if (*line != ':')
+		return;
+	minor = (unsigned)strtoul(line + 1, &line, 16);
+	mapping.device = makedev(major, minor);
+	mapping.inode = strtoull(line, &line, 10);
+	mapping.path = arena_strdup(&mappings->paths, line + strspn(line, " "));
+	vec_push(mappings, mapping);
+}
+
+/* Once the leader has exited, /proc shows the memory and the root only under the other threads. */
+static pid_t living_thread(pid_t pid)
+{
+	struct pids threads = { 0 };
+	pid_t living = pid;
+
+	process_list_threads(pid, &threads);
+	vec_for_each(thread, &threads) {
+		if (*thread != pid) {
+			living = *thread;
+			break;
+		}
+	}
+	vec_free(&threads);
+	return living;
+}
+
+int process_mappings(pid_t pid, struct mappings *mappings, struct error *err)
+{
+	struct buffer text = { 0 };
+	int result = read_proc_file(pid, "maps", &text);
+	pid_t thread = result || text.length ? pid : living_thread(pid);
+
+	if (thread != pid)
+		result = read_proc_file(thread, "maps", &text);
+	buffer_text(&text);
+	for (char *rest = text.data, *line; !result && (line = strsep(&rest, "\n"));)
+		add_mapping(mappings, line);
+	buffer_free(&text);
+	if (result == -ENOENT || result == -ESRCH)
+		return error_set(err, ESRCH, "there is no process %d; check the number with ps",
+				 pid);
+	if (result)
+		return error_set(err, -result,
+				 "cannot read the mappings of process %d: %s; run as its owner or "
+				 "as root (CAP_SYS_PTRACE)",
+				 pid, strerror(-result));
+	return 0;
+}
+
+void mappings_free(struct mappings *mappings)
+{
+	vec_free(mappings);
+	arena_free(&mappings->paths);
+}
+
+static int open_map_file(pid_t pid, const struct mapping *mapping)
+{
+	char path[PROC_PATH_SIZE];
+
+	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
+		 mapping->end);
+	return open_regular_file(-1, path);
+}
+
+/* Only the inode is compared: on overlayfs and btrfs, stat and /proc disagree on the device. */
+static int open_if_mapped(int root_fd, const char *path, const struct mapping *mapping)
+{
+	int fd = open_regular_file(root_fd, path);
+	struct stat status;
+
+	if (fd >= 0 && (fstat(fd, &status) || status.st_ino != mapping->inode)) {
+		close(fd);
+		return -ESTALE;
+	}
+	return fd;
+}
+
+/* For when map_files is closed to us, or the range has changed since it was read. */
+static int open_by_name(pid_t pid, const struct mapping *mapping)
+{
+	int root_fd = process_open_root(pid);
+	int fd = root_fd < 0 ? root_fd : open_if_mapped(root_fd, mapping->path, mapping);
+	char program[PROC_PATH_SIZE];
+
+	if (root_fd >= 0)
+		close(root_fd);
+	snprintf(program, sizeof(program), "/proc/%d/exe", pid);
+	return fd >= 0 ? fd : open_if_mapped(-1, program, mapping);
+}
+
+int process_open_mapping(pid_t pid, const struct mapping *mapping)
+{
+	int fd = open_map_file(pid, mapping), by_name;
+
+	if (fd == -ENOENT || fd == -ESRCH)
+		fd = open_map_file(living_thread(pid), mapping);
+	if (fd >= 0 || fd == -EMEDIUMTYPE)
+		return fd;
+	by_name = open_by_name(pid, mapping);
+	return by_name >= 0 ? by_name : fd;
+}
+
+static int open_root_of_thread(pid_t tid)
+{
+	char path[PROC_PATH_SIZE];
+
+	snprintf(path, sizeof(path), "/proc/%d/root", tid);
+	return open_path(-1, path);
+}
+
+int process_open_root(pid_t pid)
+{
+	int fd = open_root_of_thread(pid);
+
+	return fd == -ENOENT ? open_root_of_thread(living_thread(pid)) : fd;
+}
+
+static void list_numbered(const char *path, struct pids *pids)
+{
+	DIR *folder = opendir(path);
+
+	if (!folder)
+		return;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (isdigit((unsigned char)entry->d_name[0]))
+			vec_push(pids, (pid_t)strtol(entry->d_name, NULL, 10));
+	closedir(folder);
+}
+
+void process_list_all(struct pids *pids)
+{
+	list_numbered("/proc", pids);
+}
+
+void process_list_threads(pid_t pid, struct pids *tids)
+{
+	char path[PROC_PATH_SIZE];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	list_numbered(path, tids);
+}
+
+static void add_numbers(struct buffer *text, struct pids *pids)
+{
+	const char *at = buffer_text(text);
+	char *end;
+
+	for (long number; (number = strtol(at, &end, 10)), end != at; at = end)
+		if (number > 0)
+			vec_push(pids, (pid_t)number);
+}
+
+static void list_children(pid_t pid, struct pids *children)
+{
+	struct buffer text = { 0 };
+	struct pids threads = { 0 };
+
+	process_list_threads(pid, &threads);
+	vec_for_each(thread, &threads) {
+		char name[PROC_PATH_SIZE / 2];
+
+		snprintf(name, sizeof(name), "task/%d/children", *thread);
+		if (!read_proc_file(pid, name, &text))
+			add_numbers(&text, children);
+	}
+	vec_free(&threads);
+	buffer_free(&text);
+}
+
+void process_list_tree(pid_t pid, struct pids *pids)
+{
+	struct pids queue = { 0 };
+	struct table seen = { 0 };
+
+	vec_push(&queue, pid);
+	for (size_t i = 0; i < queue.count; i++) {
+		pid_t next = queue.items[i];
+		struct table_entry *entry = table_intern(&seen, &next, sizeof(next));
+
+		if (entry->value)
+			continue;
+		entry->value = pids;
+		vec_push(pids, next);
+		list_children(next, &queue);
+	}
+	table_free(&seen);
+	vec_free(&queue);
+}
+
+int process_list_cgroup(const char *path, struct pids *pids)
+{
+	struct buffer text = { 0 };
+	struct arena arena = { 0 };
+	VEC(const char *) queue = { 0 };
+	int result = 0;
+
+	vec_push(&queue, path);
+	for (size_t i = 0; i < queue.count; i++) {
+		const char *group = queue.items[i];
+		int got = read_regular_file(-1, arena_printf(&arena, "%s/cgroup.procs", group),
+					    MAX_PROC_FILE, &text);
+		DIR *folder = got ? NULL : opendir(group);
+
+		if (i == 0)
+			result = got;
+		if (!folder)
+			continue;
+		add_numbers(&text, pids);
+		for (const struct dirent *entry; (entry = readdir(folder));)
+			if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+			    strcmp(entry->d_name, "..") != 0)
+				vec_push(&queue,
+					 arena_printf(&arena, "%s/%s", group, entry->d_name));
+		closedir(folder);
+	}
+	vec_free(&queue);
+	arena_free(&arena);
+	buffer_free(&text);
+	return result;
+}
+
+const char *process_getenv(pid_t pid, const char *name, struct arena *arena)
+{
+	struct buffer text = { 0 };
+	size_t length = strlen(name);
+	const char *value = NULL;
+
+	if (!read_proc_file(pid, "environ", &text))
+		for (const char *entry = buffer_text(&text);
+		     !value && entry < text.data + text.length; entry += strlen(entry) + 1)
+			if (!strncmp(entry, name, length) && entry[length] == '=')
+				value = arena_strdup(arena, entry + length + 1);
+	buffer_free(&text);
+	return value;
+}
