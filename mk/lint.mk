@@ -7,7 +7,7 @@ with_first_line = $(shell awk 'FNR == 1 && /^\#!.*$1/ { print FILENAME } { nextf
 
 # The programs that tests trace do odd things on purpose, so they are only formatted.
 FORMATTED = $(filter %.c %.h %.cc,$(FILES))
-TIDIED = $(filter-out tests/programs/% tests/bench/programs/%,$(filter %.c,$(FILES)))
+TIDIED = $(filter-out tests/programs/%,$(filter %.c,$(FILES)))
 PYTHON_FILES = $(filter %.py,$(FILES)) $(call with_first_line,python)
 SHELL_FILES = $(filter %.bash,$(FILES)) $(call with_first_line,(\/| )(ba)?sh)
 MAN_PAGES = $(filter man/%,$(FILES))

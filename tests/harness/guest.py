@@ -24,7 +24,9 @@ MACHINES = {
     # itself, and the guest panics on an int3. The glibc with probes needs x86-64-v2.
     "x86_64": ("ttyS0", ["-M", "pc", "-cpu", "Nehalem", "-accel", "tcg,thread=single"]),
 }
-KERNEL_OPTIONS = "quiet loglevel=1 panic=-1 oops=panic cryptomgr.notests no_timer_check"
+# Detaching a probe waits for several RCU grace periods; expedited ones make that quick.
+KERNEL_OPTIONS = ("quiet loglevel=1 panic=-1 oops=panic cryptomgr.notests no_timer_check "
+                  "mitigations=off rcupdate.rcu_expedited=1")
 FILES = Path("/tmp/files")
 
 
