@@ -45,6 +45,11 @@ struct site {
 	uint64_t address, offset;
 	uint64_t named_address;
 	uint64_t semaphore_address, semaphore_offset; /* 0 if none */
+	/*
+	 * The semaphore's page is also the last of the RELRO segment, as lld arranges it. Until the
+	 * loader has made that mapping read-only, the kernel counts in it, and not in the real one.
+	 */
+	bool semaphore_is_shadowed;
 
 	/* A return site with this set is a kernel uretprobe; without, it is a return instruction.
 	 */
