@@ -21,8 +21,9 @@ MACHINES = {
     "aarch64": ("ttyAMA0", ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off",
                             "-accel", "tcg"]),
     # With a thread for each CPU, QEMU before 8.1 can run stale code while the kernel patches
-    # itself, and the guest panics on an int3. The glibc with probes needs x86-64-v2.
-    "x86_64": ("ttyS0", ["-M", "pc", "-cpu", "Nehalem", "-accel", "tcg,thread=single"]),
+    # itself, and the guest panics on an int3. The glibc with probes needs x86-64-v2,
+    # and without rdrand the first getrandom() takes a second.
+    "x86_64": ("ttyS0", ["-M", "pc", "-cpu", "Nehalem,+rdrand", "-accel", "tcg,thread=single"]),
 }
 # Detaching a probe waits for several RCU grace periods; expedited ones make that quick.
 KERNEL_OPTIONS = ("quiet loglevel=1 panic=-1 oops=panic cryptomgr.notests no_timer_check "
