@@ -45,6 +45,10 @@ enum option_id {
 	OPTION_BUFFER_SIZE,
 	OPTION_BACKEND,
 	OPTION_DRY_RUN,
+	OPTION_UNSAFE,
+	OPTION_INCLUDE,
+	OPTION_NO_WARNINGS,
+	OPTION_FILE_ACTIVATION,
 };
 
 static const struct option_row {
@@ -55,23 +59,27 @@ static const struct option_row {
 	const char *help;
 } option_rows[] = {
 	/* clang-format off */
-	{ 'p', FOR_TARGET, "pid", "PID", "trace this process and its descendants" },
-	{ OPTION_NO_FOLLOW, FOR_LIVE, "no-follow", NULL, "leave out the descendants" },
-	{ 'u', FOR_LIVE, "user", "USER", "run COMMAND as this user" },
-	{ OPTION_CGROUP, FOR_LIVE, "cgroup", "PATH", "trace the processes of this cgroup" },
-	{ OPTION_WAIT, FOR_LIVE, "wait", NULL, "also probe files that are loaded later" },
-	{ OPTION_EXACT_SITE, FOR_TARGET, "exact-site", NULL,
+	{ 'e', FOR_RUN, "execute", "TEXT", "run TEXT instead of a SCRIPT file" },
+	{ 'c', FOR_RUN, "command", "'COMMAND'", "the same as -- COMMAND, in one word" },
+	{ 'p', FOR_TARGET | FOR_RUN, "pid", "PID", "trace this process and its descendants" },
+	{ OPTION_NO_FOLLOW, FOR_LIVE | FOR_RUN, "no-follow", NULL, "leave out the descendants" },
+	{ 'u', FOR_LIVE | FOR_RUN, "user", "USER", "run COMMAND as this user" },
+	{ OPTION_CGROUP, FOR_LIVE | FOR_RUN, "cgroup", "PATH",
+	  "trace the processes of this cgroup" },
+	{ OPTION_WAIT, FOR_LIVE | FOR_RUN, "wait", NULL, "also probe files that are loaded later" },
+	{ OPTION_EXACT_SITE, FOR_TARGET | FOR_RUN, "exact-site", NULL,
 	  "never move a probe to a cheaper instruction" },
-	{ OPTION_PROVIDER_FILE, FOR_TARGET, "provider-file", "FILE",
+	{ OPTION_PROVIDER_FILE, FOR_TARGET | FOR_RUN, "provider-file", "FILE",
 	  "take argument names and types from a DTrace file" },
-	{ 'n', FOR_EVENTS, "count", "COUNT", "stop after so many events" },
-	{ 'd', FOR_LIVE, "duration", "DURATION", "stop after 500ms, 10s, 2m" },
+	{ 'n', FOR_EVENTS | FOR_RUN, "count", "COUNT", "stop after so many events" },
+	{ 'd', FOR_LIVE | FOR_RUN, "duration", "DURATION", "stop after 500ms, 10s, 2m" },
 	{ OPTION_FILTER, FOR_EVENTS | FOR_EXPLAIN, "filter", "EXPR",
 	  "keep the hits for which EXPR is true" },
 	{ OPTION_GREP, FOR_EVENTS, "grep", "RE", "keep events with a string that matches (PCRE2)" },
 	{ OPTION_STACK, FOR_ALL, "stack", "[=auto|fp|raw]",
 	  "add the user stack; raw is for record" },
-	{ OPTION_LINES, FOR_EVENTS, "lines", NULL, "add source lines and inlined calls to stacks" },
+	{ OPTION_LINES, FOR_EVENTS | FOR_RUN, "lines", NULL,
+	  "add source lines and inlined calls to stacks" },
 	{ OPTION_COUNT_BY, FOR_VIEWS | FOR_EXPLAIN, "count-by", "KEYS",
 	  "count by arguments, probe, pid, tid, comm, stack" },
 	{ OPTION_SUM, FOR_VIEWS | FOR_EXPLAIN, "sum", "EXPR", "add up an integer" },
@@ -81,22 +89,36 @@ static const struct option_row {
 	{ OPTION_PAIR_BY, FOR_VIEWS, "pair-by", "ARG", "pair START and END by ARG, not by thread" },
 	{ OPTION_SLOWER_THAN, FOR_VIEWS, "slower-than", "DURATION",
 	  "print each slow span, with arguments and stack" },
-	{ 'i', FOR_VIEWS, "interval", "DURATION", "also print aggregates this often" },
+	{ 'i', FOR_VIEWS | FOR_RUN, "interval", "DURATION",
+	  "also print aggregates this often" },
 	{ 'f', FOR_VIEWS, "format", "FORMAT",
 	  "text, json, folded, flamegraph, pprof, perfetto or openmetrics" },
-	{ 'o', FOR_EVENTS, "output", "FILE", "write to FILE" },
+	{ 'f', FOR_RUN, "format", "FORMAT", "text or json" },
+	{ 'B', FOR_RUN, "buffering", "MODE", "none, line or full" },
+	{ 'o', FOR_EVENTS | FOR_RUN, "output", "FILE", "write to FILE" },
 	{ OPTION_FORCE, FOR_RECORD, "force", NULL, "replace FILE if it exists" },
 	{ OPTION_SYSROOT, FOR_REPORT, "sysroot", "DIR", "where the traced machine's files are" },
 	{ OPTION_MAX_FRAMES, FOR_EVENTS, "max-frames", "COUNT", "of a stack (default 128)" },
 	{ OPTION_MAX_STRING, FOR_LIVE, "max-string", "SIZE",
 	  "of a string (default 4K, at most 64K)" },
 	{ OPTION_MAX_KEYS, FOR_VIEWS, "max-keys", "COUNT", "of an aggregate (default 262144)" },
-	{ OPTION_BUFFER_SIZE, FOR_LIVE, "buffer-size", "SIZE",
+	{ OPTION_BUFFER_SIZE, FOR_LIVE | FOR_RUN, "buffer-size", "SIZE",
 	  "room for events that are not yet printed" },
-	{ OPTION_BACKEND, FOR_LIVE, "backend", "NAME", "auto, bpf or tracefs" },
-	{ OPTION_DRY_RUN, FOR_LIVE, "dry-run", NULL, "resolve, compile and load; attach nothing" },
+	{ OPTION_BACKEND, FOR_LIVE | FOR_RUN, "backend", "NAME", "auto, bpf or tracefs" },
+	{ OPTION_DRY_RUN, FOR_LIVE | FOR_RUN, "dry-run", NULL,
+	  "resolve, compile and load; attach nothing" },
 	{ 'v', FOR_EXPLAIN, "verbose", NULL, "also show the generated BPF" },
-	{ 'h', FOR_ALL, "help", NULL, "show this text" },
+	{ OPTION_UNSAFE, FOR_RUN, "unsafe", NULL, "allow system() and signal()" },
+	{ 'I', FOR_RUN, "include-dir", "DIR", "look for #include files in DIR" },
+	{ OPTION_INCLUDE, FOR_RUN, "include", "FILE", "include FILE before the script" },
+	{ 'l', FOR_RUN, "list", NULL, "list the probes of a pattern or a script" },
+	{ 'v', FOR_RUN, "verbose", NULL, "name each probe; with -l, also its arguments" },
+	{ 'q', FOR_RUN, "quiet", NULL, "do not announce that the probes are attached" },
+	{ OPTION_NO_WARNINGS, FOR_RUN, "no-warnings", NULL, "hide warnings" },
+	{ 'k', FOR_RUN, "report-failures", NULL, "as always: failed reads are reported" },
+	{ OPTION_FILE_ACTIVATION, FOR_RUN, "usdt-file-activation", NULL,
+	  "as always: semaphores are raised by file" },
+	{ 'h', FOR_ALL | FOR_RUN, "help", NULL, "show this text" },
 	/* clang-format on */
 };
 
@@ -116,6 +138,13 @@ static const struct command_help {
 	  "  sdtrace attach 'uprobe:libc:malloc(size)' --filter 'size > 4096' --hist size -- ls\n"
 	  "  sdtrace attach --latency postgresql:query__start postgresql:query__done \\\n"
 	  "      --slower-than 10ms -p PID\n" },
+	{ FOR_RUN, "run", "SCRIPT | -e TEXT [PARAM...] [-- COMMAND...]",
+	  "Runs a bpftrace script: on COMMAND, on -p PID, or on every process.\n\n"
+	  "A SCRIPT of - is standard input. PARAMs are $1, $2 and so on; parameters for getopt()\n"
+	  "go after --, as --NAME=VALUE. The language is in sdtrace-script(7).\n",
+	  "  sdtrace run -e 'uprobe:libc:malloc { @[comm] = hist(arg0); }' -- ls\n"
+	  "  sdtrace run postgres-queries.bt -p PID -- --slow_ms=50\n"
+	  "  sdtrace run -l 'usdt:libstdc++:*'\n" },
 	{ FOR_RECORD, "record", "-o FILE PROBE... [-- COMMAND...]",
 	  "Writes the hits of probes to a file, for 'sdtrace report'.\n\n" PROBE_HELP,
 	  "  sdtrace record -o queries.sdt postgresql:query__start -p PID -d 1m\n"
@@ -228,6 +257,9 @@ static const char **text_setting(struct options *options, int id)
 		const char **setting;
 	} settings[] = {
 		{ 'u', &options->target.user },
+		{ 'e', &options->run.text },
+		{ 'c', &options->run.command_line },
+		{ 'B', &options->run.buffering },
 		{ 'f', &options->sink.format },
 		{ 'o', &options->sink.path },
 		{ OPTION_CGROUP, &options->target.cgroup },
@@ -253,6 +285,12 @@ static bool *switch_setting(struct options *options, int id)
 		bool *setting;
 	} settings[] = {
 		{ 'v', &options->verbose },
+		{ 'l', &options->run.lists },
+		{ 'q', &options->run.is_quiet },
+		{ 'k', &options->run.is_ignored },
+		{ OPTION_FILE_ACTIVATION, &options->run.is_ignored },
+		{ OPTION_UNSAFE, &options->run.allows_unsafe },
+		{ OPTION_NO_WARNINGS, &options->run.hides_warnings },
 		{ OPTION_NO_FOLLOW, &options->target.no_follow },
 		{ OPTION_WAIT, &options->target.wait },
 		{ OPTION_EXACT_SITE, &options->target.exact_site },
@@ -286,6 +324,10 @@ static int take_option(struct options *options, const struct option_row *row, bo
 		return error_set(err, EINVAL, "%s needs a value that is not empty", option);
 	else if (row->id == OPTION_PROVIDER_FILE)
 		vec_push(&options->provider_files, text);
+	else if (row->id == 'I')
+		vec_push(&options->run.include_folders, text);
+	else if (row->id == OPTION_INCLUDE)
+		vec_push(&options->run.includes, text);
 	else if (row->id == OPTION_COUNT_BY)
 		return query_add_keys(&options->query, arena_strdup(&options->arena, text), err);
 	else if (is_repeated)
@@ -313,17 +355,20 @@ static void make_getopt_tables(struct option *names, struct buffer *letters)
 	}
 }
 
-static const struct option_row *find_row(int id)
+/* The command's own row for an option, or else another's. */
+static const struct option_row *find_row(int id, enum option_set command)
 {
+	const struct option_row *found = NULL;
+
 	for (size_t i = 0; i < ARRAY_SIZE(option_rows); i++)
-		if (option_rows[i].id == id)
-			return &option_rows[i];
-	return NULL;
+		if (option_rows[i].id == id && (!found || (option_rows[i].commands & command)))
+			found = &option_rows[i];
+	return found;
 }
 
 static int refuse_word(int id, const char *word, struct error *err)
 {
-	const struct option_row *row = find_row(optopt);
+	const struct option_row *row = find_row(optopt, FOR_ATTACH);
 
 	if (row)
 		return error_set(err, EINVAL, "--%s %s", row->name,
@@ -346,7 +391,7 @@ static int read_words(const struct command_help *help, int argc, char **argv,
 	make_getopt_tables(names, &letters);
 	optind = 0;
 	while (!result && (id = getopt_long(argc, argv, buffer_text(&letters), names, NULL)) >= 0) {
-		const struct option_row *row = find_row(id);
+		const struct option_row *row = find_row(id, help->command);
 
 		consumed = optind;
 		if (id == 1) {
@@ -370,6 +415,19 @@ static int read_words(const struct command_help *help, int argc, char **argv,
 	return result;
 }
 
+int options_check_target(const struct target_options *target, struct error *err)
+{
+	if (target->command && !*target->command)
+		return error_set(err, EINVAL, "give a COMMAND after '--'");
+	if (target->command && target->pid)
+		return error_set(err, EINVAL, "give -p or a COMMAND, not both");
+	if (target->user && !target->command)
+		return error_set(err, EINVAL, "-u needs a COMMAND to run as that user");
+	if (target->no_follow && !target->command && !target->pid)
+		return error_set(err, EINVAL, "--no-follow needs -p or a COMMAND");
+	return 0;
+}
+
 static int check_operands(enum option_set command, struct options *options, struct error *err)
 {
 	struct target_options *target = &options->target;
@@ -382,14 +440,8 @@ static int check_operands(enum option_set command, struct options *options, stru
 	}
 	if (!options->words.count)
 		return error_set(err, EINVAL, "give a PROBE; 'sdtrace list' shows what there is");
-	if (target->command && !*target->command)
-		return error_set(err, EINVAL, "give a COMMAND after '--'");
-	if (target->command && target->pid)
-		return error_set(err, EINVAL, "give -p or a COMMAND, not both");
-	if (target->user && !target->command)
-		return error_set(err, EINVAL, "-u needs a COMMAND to run as that user");
-	if (target->no_follow && !target->command && !target->pid)
-		return error_set(err, EINVAL, "--no-follow needs -p or a COMMAND");
+	if (options_check_target(target, err))
+		return -EINVAL;
 	if (command == FOR_RECORD && !options->sink.path)
 		return error_set(err, EINVAL, "give -o FILE for the recording");
 	if (options->query.is_latency && options->words.count > 2)
@@ -430,13 +482,16 @@ static int64_t wall_offset_ns(void)
 
 static int complete(enum option_set command, struct options *options, struct error *err)
 {
+	options->target.provider_files = options->provider_files.items;
+	options->target.provider_file_count = options->provider_files.count;
+	/* What run's words mean depends on its script; see cmd/invocation.h. */
+	if (command == FOR_RUN)
+		return 0;
 	if (check_operands(command, options, err) ||
 	    query_complete(&options->query, options->sink.format, err) ||
 	    check_query(command, options, err))
 		return -EINVAL;
 	options->target.inspect_only = command == FOR_EXPLAIN;
-	options->target.provider_files = options->provider_files.items;
-	options->target.provider_file_count = options->provider_files.count;
 	options->sink.aggregates = options->query.aggregates;
 	options->sink.has_stacks = options->query.has_stack;
 	options->sink.has_spans = options->query.prints_spans;
@@ -469,6 +524,8 @@ int options_parse(enum option_set command, int argc, char **argv, struct options
 void options_free(struct options *options)
 {
 	vec_free(&options->words);
+	vec_free(&options->run.include_folders);
+	vec_free(&options->run.includes);
 	vec_free(&options->provider_files);
 	arena_free(&options->arena);
 }

@@ -1,4 +1,4 @@
-/* The command lines of attach, record, report and explain. */
+/* The command lines of attach, run, record, report and explain. */
 #pragma once
 
 #include "backend/tracer.h"
@@ -12,6 +12,7 @@ enum option_set {
 	FOR_RECORD = 2,
 	FOR_REPORT = 4,
 	FOR_EXPLAIN = 8,
+	FOR_RUN = 16,
 };
 
 enum backend_choice {
@@ -20,18 +21,31 @@ enum backend_choice {
 	BACKEND_TRACEFS,
 };
 
+/* bpftrace's own flags. */
+struct run_flags {
+	const char *text, *command_line, *buffering; /* -e, -c, -B */
+	bool lists, is_quiet, allows_unsafe, hides_warnings;
+	bool is_ignored; /* takes the flags that ask for what is always done */
+	VEC(const char *) include_folders;
+	VEC(const char *) includes;
+};
+
 struct options {
 	struct query query; /* complete */
 	struct target_options target;
 	struct tracer_options tracer; /* also -i and --lines, for report */
 	struct sink_options sink;     /* complete; report sets its own wall_offset_ns */
 	enum backend_choice backend;
+	struct run_flags run;
 	const char *sysroot;
 	bool dry_run, force, verbose;
 	VEC(const char *) words; /* the PROBEs, or report's FILE: at least one */
 	VEC(const char *) provider_files;
 	struct arena arena;
 };
+
+/* After the target options are complete: refuses those that contradict each other. */
+int options_check_target(const struct target_options *target, struct error *err);
 
 #define OPTIONS_PARSED (-1)
 

@@ -85,17 +85,27 @@ static void merge(struct listing *listing, struct map_entry *into, const struct 
 	}
 }
 
+static void spell_key_part(const struct listing *listing, struct datum part, struct buffer *out)
+{
+	bool is_number = part.type->kind == TYPE_INTEGER || part.type->kind == TYPE_POINTER;
+
+	if (listing->view->is_json && is_number && !part.is_unreadable)
+		value_json(listing->printer, part, out);
+	else
+		value_raw(listing->printer, part, out);
+}
+
 /* @m[a, b] is shown without the brackets of its tuple. */
 static void spell_key(const struct listing *listing, struct datum key, struct buffer *out)
 {
 	if (key.type->kind != TYPE_TUPLE || !key.type->member_count || key.type->members[0].name) {
-		value_raw(listing->printer, key, out);
+		spell_key_part(listing, key, out);
 		return;
 	}
 	for (size_t i = 0; i < key.type->member_count; i++) {
 		if (i)
 			buffer_add_text(out, listing->view->is_json ? "," : ", ");
-		value_raw(listing->printer, datum_part(key, i), out);
+		spell_key_part(listing, datum_part(key, i), out);
 	}
 }
 
@@ -167,7 +177,7 @@ static void add_stats(const struct listing *listing, const struct row *row, uint
 	buffer_add_text(out, is_json ? ", \"average\": " : ", average ");
 	add_number(row->rank / divisor, out);
 	buffer_add_text(out, is_json ? ", \"total\": " : ", total ");
-	add_number(widen(listing->map, row->entry.total) / divisor, out);
+	add_number(widen(listing->map, row->entry.total), out);
 	buffer_add_text(out, is_json ? "}" : "");
 }
 

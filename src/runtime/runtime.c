@@ -417,6 +417,13 @@ static int print_all_maps(struct runtime *runtime, struct error *err)
 	return result;
 }
 
+int runtime_tick(void *context, struct error *err)
+{
+	int result = print_all_maps(context, err);
+
+	return result ? result : runtime_flush(context, err);
+}
+
 static int report_troubles(struct runtime *runtime, struct error *err)
 {
 	if (!runtime->options.hides_warnings) {

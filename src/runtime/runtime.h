@@ -26,4 +26,5 @@ void runtime_update(struct runtime *runtime);
 int runtime_attached(void *context, size_t sites, struct error *err);
 int runtime_action(void *context, const struct action_record *record, struct error *err);
 int runtime_flush(void *context, struct error *err);
+int runtime_tick(void *context, struct error *err);
 int runtime_finished(void *context, struct error *err);

@@ -133,13 +133,9 @@ static const char *enumerator_name(struct datum value)
 	return NULL;
 }
 
-static void add_integer(struct datum value, struct buffer *out)
+static void add_decimal(struct datum value, struct buffer *out)
 {
-	const char *name = enumerator_name(value);
-
-	if (name)
-		buffer_add_text(out, name);
-	else if (value.type->is_signed)
+	if (value.type->is_signed)
 		buffer_add_signed(out, (int64_t)datum_bits(value));
 	else
 		buffer_add_unsigned(out, datum_bits(value));
@@ -220,7 +216,7 @@ static void add_symbol(struct printer *printer, struct datum value, struct buffe
 static void add_frame_name(const struct frame *frame, struct buffer *out)
 {
 	if (!frame->function) {
-		add_address(frame->offset, out);
+		add_address(frame->address ? frame->address : frame->offset, out);
 		return;
 	}
 	buffer_add_text(out, frame->function);
@@ -233,7 +229,7 @@ static void add_frame_name(const struct frame *frame, struct buffer *out)
 static void add_frame(const struct frame *frame, enum stack_style style, struct buffer *out)
 {
 	if (style != STACK_STYLE_BPFTRACE && !frame->is_python) {
-		buffer_add_hex(out, frame->offset);
+		buffer_add_hex(out, frame->address);
 		if (style == STACK_STYLE_RAW)
 			return;
 		buffer_add_byte(out, ' ');
@@ -251,9 +247,14 @@ static void add_frame(const struct frame *frame, enum stack_style style, struct 
 
 static void add_stack(struct printer *printer, struct datum value, struct buffer *out)
 {
+	static const char *const indents[] = {
+		[STACK_STYLE_BPFTRACE] = "        ",
+		[STACK_STYLE_PERF] = "\t",
+		[STACK_STYLE_RAW] = "",
+	};
 	const struct stack *stack = stacks_resolve(printer->stacks, value.bytes);
 	enum stack_style style = value.type->stack_style;
-	const char *indent = style == STACK_STYLE_PERF ? "\t" : "        ";
+	const char *indent = indents[style];
 
 	buffer_add_byte(out, '\n');
 	for (size_t i = 0; i < stack->frame_count; i++) {
@@ -261,7 +262,7 @@ static void add_stack(struct printer *printer, struct datum value, struct buffer
 		add_frame(&stack->frames[i], style, out);
 		buffer_add_byte(out, '\n');
 	}
-	if (strcmp(stack->end, "complete") != 0 && stack->frame_count < value.type->stack_frames)
+	if (strcmp(stack->end, "complete") != 0 && strcmp(stack->end, STACK_END_LIMIT) != 0)
 		buffer_printf(out, "%s[%s]\n", indent, stack->end);
 }
 
@@ -316,7 +317,10 @@ void value_raw(struct printer *printer, struct datum value, struct buffer *out)
 	case TYPE_VOID:
 		break;
 	case TYPE_INTEGER:
-		add_integer(value, out);
+		if (enumerator_name(value))
+			buffer_add_text(out, enumerator_name(value));
+		else
+			add_decimal(value, out);
 		break;
 	case TYPE_BOOL:
 		buffer_add_text(out, datum_bits(value) ? "true" : "false");
@@ -399,14 +403,8 @@ static void add_json_parts(struct printer *printer, struct datum value, struct b
 
 static bool is_bare_in_json(struct datum value)
 {
-	switch (value.type->kind) {
-	case TYPE_INTEGER:
-		return !enumerator_name(value);
-	case TYPE_FLOAT:
-		return isfinite(value_double(value));
-	default:
-		return value.type->kind == TYPE_BOOL;
-	}
+	return value.type->kind == TYPE_BOOL ||
+	       (value.type->kind == TYPE_FLOAT && isfinite(value_double(value)));
 }
 
 void value_json(struct printer *printer, struct datum value, struct buffer *out)
@@ -415,8 +413,8 @@ void value_json(struct printer *printer, struct datum value, struct buffer *out)
 		buffer_add_text(out, "null");
 	} else if (has_parts(value.type)) {
 		add_json_parts(printer, value, out);
-	} else if (value.type->kind == TYPE_POINTER) {
-		buffer_add_unsigned(out, datum_bits(value));
+	} else if (value.type->kind == TYPE_INTEGER || value.type->kind == TYPE_POINTER) {
+		add_decimal(value, out);
 	} else if (is_bare_in_json(value)) {
 		value_raw(printer, value, out);
 	} else {
