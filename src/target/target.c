@@ -14,6 +14,8 @@ int target_new(const struct target_options *options, struct target **target, str
 	int result = files_new(options, &self->files, err);
 
 	self->options = options;
+	for (size_t i = 0; !result && i < options->provider_file_count; i++)
+		result = signatures_add_file(&self->signatures, options->provider_files[i], err);
 	if (result)
 		target_free(self);
 	*target = result ? NULL : self;
@@ -25,6 +27,7 @@ void target_free(struct target *target)
 	if (!target)
 		return;
 	files_free(target->files);
+	signatures_free(&target->signatures);
 	arena_free(&target->arena);
 	free(target);
 }

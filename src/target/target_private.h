@@ -3,11 +3,13 @@
 
 #include "target/files.h"
 #include "target/probe_spec.h"
+#include "target/signatures.h"
 
 struct target {
 	const struct target_options *options;
 	struct arena arena; /* holds the sites */
 	struct files *files;
+	struct signatures signatures;
 };
 
 /* The search for the sites of one probe. */

@@ -78,6 +78,53 @@ static bool is_repeat(struct table *seen, const struct site *site, struct buffer
 	return was_seen;
 }
 
+static bool is_python_3_11(struct image *image)
+{
+	const struct symbol *symbol;
+	const uint8_t *bytes;
+	uint32_t version;
+
+	if (image_find_symbol(image, "Py_Version", &symbol))
+		return false;
+	bytes = image_bytes(image, symbol->address, sizeof(version));
+	if (bytes)
+		memcpy(&version, bytes, sizeof(version));
+	return bytes && version >> 16 == (3 << 8 | 11);
+}
+
+/* Python 3.11 reaches its function probes only on the slow path that the line probe turns on. */
+static bool needs_python_line(const struct search *search, struct image *image)
+{
+	bool has_function_probe = false;
+
+	vec_for_each(site, &search->sites) {
+		const char *label = (*site)->image == image ? (*site)->label : "";
+
+		if (!strcmp(label, "python:line"))
+			return false;
+		has_function_probe |= !strcmp(label, "python:function__entry") ||
+				      !strcmp(label, "python:function__return");
+	}
+	return has_function_probe && !search->target->options->inspect_only &&
+	       is_python_3_11(image);
+}
+
+static void add_python_line(struct search *search, struct image *image, const struct notes *notes)
+{
+	vec_for_each(note, notes) {
+		struct site *site;
+
+		if (strcmp(note->provider, "python") != 0 || strcmp(note->name, "line") != 0 ||
+		    !is_safe(search, image, note))
+			continue;
+		site = usdt_site_new(image, note, &search->target->arena);
+		site->is_silent = true;
+		site->argument_count = 0;
+		vec_push(&search->sites, site);
+		return;
+	}
+}
+
 int usdt_find_sites(struct search *search, struct image *image, struct error *err)
 {
 	const struct probe_spec *spec = &search->spec;
@@ -95,9 +142,13 @@ int usdt_find_sites(struct search *search, struct image *image, struct error *er
 			continue;
 		site = usdt_site_new(image, note, &target->arena);
 		/* Folding identical functions leaves several notes of one probe at one address. */
-		if (!is_repeat(&seen, site, &key))
-			vec_push(&search->sites, site);
+		if (is_repeat(&seen, site, &key))
+			continue;
+		signatures_apply(&target->signatures, site);
+		vec_push(&search->sites, site);
 	}
+	if (needs_python_line(search, image))
+		add_python_line(search, image, notes);
 	table_free(&seen);
 	buffer_free(&key);
 	return result;

@@ -1,0 +1,74 @@
+/* glibc. */
+provider libc {
+	probe memory_sbrk_more(void *address, long size);
+	probe memory_sbrk_less(void *address, long size);
+	probe memory_heap_new(void *heap, size_t size);
+	probe memory_heap_free(void *heap, size_t size);
+	probe memory_heap_more(void *heap, size_t size);
+	probe memory_heap_less(void *heap, size_t size);
+	probe memory_malloc_retry(size_t size);
+	probe memory_calloc_retry(size_t size);
+	probe memory_valloc_retry(size_t size);
+	probe memory_pvalloc_retry(size_t size);
+	probe memory_realloc_retry(size_t size, void *old);
+	probe memory_memalign_retry(size_t size, size_t alignment);
+	probe memory_arena_new(void *arena, size_t size);
+	probe memory_arena_retry(size_t size, void *failed_arena);
+	probe memory_arena_reuse(void *arena, void *failed_arena);
+	probe memory_arena_reuse_wait(void *mutex, void *arena, void *failed_arena);
+	probe memory_arena_reuse_free_list(void *arena);
+	probe memory_tcache_double_free(void *address, size_t bin);
+
+	probe memory_mallopt(int parameter, int value);
+	probe memory_mallopt_mxfast(long value, long previous);
+	probe memory_mallopt_perturb(long value, long previous);
+	probe memory_mallopt_check_action(long value, long previous);
+	probe memory_mallopt_arena_test(long value, long previous);
+	probe memory_mallopt_arena_max(long value, long previous);
+	probe memory_tunable_tcache_max_bytes(long value, long previous);
+	probe memory_tunable_tcache_count(long value, long previous);
+	probe memory_tunable_tcache_unsorted_limit(long value, long previous);
+	probe memory_mallopt_trim_threshold(long value, long previous, int was_fixed);
+	probe memory_mallopt_top_pad(long value, long previous, int was_fixed);
+	probe memory_mallopt_mmap_threshold(long value, long previous, int was_fixed);
+	probe memory_mallopt_mmap_max(long value, long previous, int was_fixed);
+	probe memory_mallopt_free_dyn_thresholds(size_t mmap_threshold, size_t trim_threshold);
+
+	probe setjmp(void *environment, int saves_mask, _usymaddr return_address);
+	probe longjmp(void *environment, int value, _usymaddr destination);
+	probe longjmp_target(void *environment, int value, _usymaddr destination);
+
+	probe pthread_create(void *thread, void *attributes, _usymaddr start, void *argument);
+	probe pthread_start(void *thread, _usymaddr start, void *argument);
+	probe pthread_join(void *thread);
+	probe pthread_join_ret(void *thread, int error, void *result);
+	probe mutex_init(void *mutex);
+	probe mutex_destroy(void *mutex);
+	probe mutex_entry(void *mutex);
+	probe mutex_acquired(void *mutex);
+	probe mutex_release(void *mutex);
+	probe mutex_timedlock_acquired(void *mutex);
+	probe mutex_timedlock_entry(void *mutex, void *deadline);
+	probe mutex_clocklock_entry(void *mutex, int clock, void *deadline);
+	probe cond_init(void *condition, void *attributes);
+	probe cond_destroy(void *condition);
+	probe cond_signal(void *condition);
+	probe cond_broadcast(void *condition);
+	probe cond_wait(void *condition, void *mutex);
+	probe rdlock_entry(void *rwlock);
+	probe rdlock_acquire_read(void *rwlock);
+	probe wrlock_entry(void *rwlock);
+	probe wrlock_acquire_write(void *rwlock);
+	probe rwlock_unlock(void *rwlock);
+	probe rwlock_destroy(void *rwlock);
+	probe lll_lock_wait(void *futex);
+	probe lll_lock_wait_private(void *futex);
+
+	probe map_start(long namespace_id, void *r_debug);
+	probe map_failed(long namespace_id, void *r_debug);
+	probe reloc_start(long namespace_id, void *r_debug);
+	probe unmap_start(long namespace_id, void *r_debug);
+	probe unmap_complete(long namespace_id, void *r_debug);
+	probe map_complete(long namespace_id, void *r_debug, void *link_map);
+	probe reloc_complete(long namespace_id, void *r_debug, void *link_map);
+};

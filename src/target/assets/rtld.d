@@ -1,0 +1,12 @@
+/* glibc's dynamic loader. */
+provider rtld {
+	probe init_start(long namespace_id, void *r_debug);
+	probe init_complete(long namespace_id, void *r_debug);
+	probe map_start(long namespace_id, void *r_debug);
+	probe map_failed(long namespace_id, void *r_debug);
+	probe reloc_start(long namespace_id, void *r_debug);
+	probe unmap_start(long namespace_id, void *r_debug);
+	probe unmap_complete(long namespace_id, void *r_debug);
+	probe map_complete(long namespace_id, void *r_debug, void *link_map);
+	probe reloc_complete(long namespace_id, void *r_debug, void *link_map);
+};
