@@ -10,7 +10,7 @@ static const struct command {
 	const char *name, *summary;
 	int (*run)(int argc, char **argv);
 } commands[] = {
-	/* list */
+	{ "list", "show the probes of files and processes", command_list },
 
 	/* attach */
 

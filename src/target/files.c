@@ -178,6 +178,13 @@ void files_free(struct files *files)
 	free(files);
 }
 
+void files_close_all(struct files *files)
+{
+	vec_for_each(use, &files->uses)
+		use->file->image = NULL;
+	image_set_free(&files->set);
+}
+
 static int adopt(struct files *files, int fd, const char *path, pid_t pid, bool only_with_probes,
 		 struct image **image, struct error *err)
 {

@@ -10,6 +10,9 @@ struct files;
 int files_new(const struct target_options *options, struct files **files, struct error *err);
 void files_free(struct files *files);
 
+/* Ends the life of those images early. Not for a target with a COMMAND. */
+void files_close_all(struct files *files);
+
 /* Appends the files that a path, short name or glob means. -ENOENT if there are none. */
 int files_named(struct files *files, const char *name, struct images *found, struct error *err);
 

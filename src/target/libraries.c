@@ -167,6 +167,9 @@ static bool search_cache(struct libraries *libraries, const char *name, bool is_
 		key = cache_string(cache, cursor_u32(&entry));
 		if (!key || (is_short ? !short_name_matches(name, key) : strcmp(name, key) != 0))
 			continue;
+		/* A system with this cache runs on glibc, whatever else is installed. */
+		if (!strcmp(name, "libc") && strncmp(key, name, strlen(name)) != 0)
+			continue;
 		path = cache_string(cache, cursor_u32(&entry));
 		if (!path || !libraries_at(libraries, path, found))
 			continue;

@@ -16,7 +16,6 @@
 #include "base/table.h"
 
 #define PROC_PATH_SIZE 96
-#define READ_CHUNK 16384
 #define MAX_PROC_FILE (256 << 20)
 #define RENAME_RACE_TRIES 16
 
@@ -58,16 +57,10 @@ int open_regular_file(int root_fd, const char *path)
 
 static int read_and_close(int fd, size_t limit, struct buffer *contents)
 {
-	ssize_t got;
 	int result;
 
 	contents->length = 0;
-	while ((got = read(fd, buffer_reserve(contents, READ_CHUNK), READ_CHUNK)) > 0) {
-		contents->length += (size_t)got;
-		if (contents->length > limit)
-			break;
-	}
-	result = got < 0 ? -errno : 0;
+	result = buffer_read(contents, fd, limit + 1);
 	close(fd);
 	return contents->length > limit ? -EFBIG : result;
 }
