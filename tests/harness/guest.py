@@ -16,6 +16,7 @@ from .machine import ROOT, built_sdtrace, fetch
 from .process import Output
 
 GUESTS = ("aarch64-6.1", "aarch64-6.12", "x86_64-6.1")
+KERNELS = (*GUESTS, "x86_64-6.12")  # the last only on request
 MACHINES = {
     # The architected algorithm for pointer authentication is three times slower to emulate.
     "aarch64": ("ttyAMA0", ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off",

@@ -24,6 +24,7 @@ GUEST_CHECKOUT = Path("/checkout")
 GUEST_PARTS = ("tests", "examples", "man", "completions", "README.md")
 WORKER = "import sys; sys.path[0] = sys.argv.pop(); import harness.worker as w; w.main()"
 GRACE_SECONDS = 120
+MAX_WORKERS = 3
 FUZZ_RUNS = 2000
 
 
@@ -79,7 +80,9 @@ def lines_of(stream, patience):
 def supervise(place, tests, start_worker):
     """Collect a worker's results. A test that kills it fails, and the rest get a new one."""
     pending = collections.deque(tests)
-    while pending:
+    for _ in range(MAX_WORKERS):
+        if not pending:
+            return
         with start_worker(json.dumps([(test.module, test.name) for test in pending])) as process:
             noise = []
             for line in lines_of(process.stdout, lambda: pending[0].timeout + GRACE_SECONDS):
@@ -92,10 +95,10 @@ def supervise(place, tests, start_worker):
                 noise = []
                 if not pending:
                     return
-        if "KeyboardInterrupt" in noise:
-            return
         yield Result(place, pending.popleft().name, "fail", 0,
                      "\n".join(["the worker died or hung:", *noise[-60:]]))
+    for test in pending:
+        yield Result(place, test.name, "fail", 0, f"not run: {MAX_WORKERS} workers have died")
 
 
 def on_host(tests, sdtrace):

@@ -14,7 +14,7 @@ import traceback
 from pathlib import Path
 
 from . import jobs, suite
-from .guest import GUESTS, arch_of
+from .guest import GUESTS, KERNELS, arch_of
 from .jobs import Result
 from .machine import ARCH, CPUS, ROOT, built_sdtrace, make
 
@@ -26,7 +26,7 @@ def parse_options():
                         help="part of a test's name, MODULE.TEST, or a glob")
     parser.add_argument("--host", action="store_true", help="the live tests, on this machine")
     parser.add_argument("--guest", action="append", default=[], metavar="NAME",
-                        choices=(*GUESTS, "x86_64-6.12", "all"),
+                        choices=(*KERNELS, "all"),
                         help="the live tests, in one of: %(choices)s")
     parser.add_argument("--unit", action="store_true", help="the unit tests")
     parser.add_argument("--fuzz", action="store_true", help="a short run of each fuzz target")
@@ -55,6 +55,7 @@ def chosen(name, options):
 class Report:
     def __init__(self, verbose):
         self.verbose, self.lock, self.results = verbose, threading.Lock(), []
+        self.closed = False
 
     def add(self, result):
         if result.status == "skip" and os.environ.get("CI"):
@@ -70,6 +71,8 @@ class Report:
     def drain(self, place, job):
         try:
             for result in job:
+                if self.closed:
+                    return
                 self.add(result)
         except Exception:
             self.add(Result(place, "set-up", "fail", 0, traceback.format_exc()))
@@ -160,6 +163,8 @@ def main():
         pool = concurrent.futures.ThreadPoolExecutor(options.jobs)
         try:
             concurrent.futures.wait([pool.submit(report.drain, *job) for job in planned])
-        finally:
-            pool.shutdown(cancel_futures=True)
+        except KeyboardInterrupt:
+            report.closed = True
+            report.add(Result("host", "interrupted", "fail", 0, ""))
+        pool.shutdown(cancel_futures=True)
     return report.finish(time.monotonic() - started)

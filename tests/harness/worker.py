@@ -82,5 +82,8 @@ def main():
         signal.signal(number, signal.default_int_handler)
     for module, name in plan:
         started = time.monotonic()
-        status, text = run(tests_of(module)[name])
+        try:
+            status, text = run(tests_of(module)[name])
+        except Exception as error:
+            status, text = "fail", f"cannot load {module} here: {error!r}"
         print(f"\n{RESULT}{json.dumps([status, time.monotonic() - started, text])}", flush=True)
