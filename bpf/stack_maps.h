@@ -85,8 +85,8 @@ struct stack_shared {
  * until all that it refers to has come.
  */
 enum stack_record_type {
+	STACK_RECORD_SAMPLE = 1,
 	STACK_RECORD_CODE,
-	STACK_RECORD_SAMPLE,
 };
 
 #define CODE_PATH_BYTES 4096
@@ -110,6 +110,9 @@ struct stack_range {
 struct sampled_word {
 	uint64_t address, value;
 };
+
+/* Stands for each word and register that points at neither code nor the stack. */
+#define SAMPLE_NO_POINTER 1
 
 #define MAX_CODE_REGIONS 64
 #define MAX_SAMPLED_WORDS 1536

@@ -10,8 +10,6 @@
 
 #define LONGEST_SCAN (1 << 20)
 #define LOWEST_ADDRESS 4096
-/* Stands for a register that points at nothing of use. */
-#define NO_POINTER 1
 
 /* The scan's first steps look at the registers. */
 #define REGISTER_STEPS (KEPT_COUNT + UNWIND_REGISTERS)
@@ -165,7 +163,7 @@ ALWAYS_INLINE uint64_t *sampled_register(struct walker *walker, uint64_t step)
 ALWAYS_INLINE void keep_register(struct walker *walker, uint64_t *value, uint64_t meaning)
 {
 	if (!meaning && !walker->sample.is_raw)
-		meaning = *value = *value || walker->scan.step > 1 + KEPT_FP ? NO_POINTER : 0;
+		meaning = *value = *value || walker->scan.step > 1 + KEPT_FP ? SAMPLE_NO_POINTER : 0;
 	mix(walker, meaning);
 }
 
@@ -268,7 +266,7 @@ VERIFIED_ONCE(2) long stack_open_sample(uint64_t slot, uint64_t is_raw)
 	sample->token = control.seed[0];
 	__builtin_memset(scan, 0, offsetof(struct sample_scan, data));
 	scan->step = 1;
-	scan->previous = NO_POINTER;
+	scan->previous = SAMPLE_NO_POINTER;
 	scan->altstack = KERNEL_FIELD(uint64_t, task, TASK_ALTSTACK);
 	scan->altstack_size = KERNEL_FIELD(uint64_t, task, TASK_ALTSTACK_SIZE);
 	if (walker->state.sp - scan->altstack >= scan->altstack_size)

@@ -52,6 +52,7 @@ enum walk_end {
 	WALK_BUSY,
 	WALK_RING_FULL,
 	WALK_TABLES_FULL,
+	WALK_MEMORY_FULL,
 	WALK_END_COUNT,
 };
 
@@ -60,6 +61,11 @@ enum unwind_machine {
 	UNWIND_I386 = 3,
 	UNWIND_AARCH64 = 183,
 };
+
+static inline bool unwind_knows_machine(uint16_t machine)
+{
+	return machine == UNWIND_X86_64 || machine == UNWIND_I386 || machine == UNWIND_AARCH64;
+}
 
 /* Besides pc and sp, only the registers that compilers and ld.so base a frame on are followed. */
 enum kept_register {

@@ -38,9 +38,6 @@ int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err);
 int stacks_fd(const struct stacks *stacks);
 void stacks_update(struct stacks *stacks);
 
-/* A ring record that starts with SIDE_RECORD_STACK. */
-void stacks_take_record(struct stacks *stacks, const void *data, size_t size);
-
 /* Never NULL. Blobs that differ may give the same stack, so merge map entries by the result. */
 const struct stack *stacks_resolve(struct stacks *stacks, const struct blob *blob);
 

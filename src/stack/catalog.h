@@ -1,0 +1,48 @@
+/* The code that frames name by id: files, the vDSO, and what a process has generated. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "stack/table.h"
+
+struct code {
+	uint32_t id; /* the first of perhaps several */
+	const char *path;
+	bool is_generated;
+	struct perf_map *perf_map; /* of generated code, or NULL */
+
+	struct image *image; /* use code_image() */
+	bool owns_image, is_open, has_table;
+	struct stat status; /* of the file, when it was opened */
+	struct unwind_table table;
+	struct lines *lines;
+};
+
+struct catalog {
+	struct code *by_id[FRAME_ID_COUNT];
+	VEC(struct code *) codes;
+	struct rule_set rules;
+	uint64_t rule_cache[1 << RULE_CACHE_BITS];
+	/* If set, is asked for the image of a code that has none when it is first needed. */
+	void (*open)(void *context, struct code *code);
+	void *context;
+	struct arena arena;
+};
+
+struct catalog *catalog_new(void);
+void catalog_free(struct catalog *catalog);
+
+/* id is a file's, and not yet in use. Copies the path, which may be NULL. */
+struct code *catalog_add(struct catalog *catalog, uint32_t id, const char *path);
+void code_set_image(struct code *code, struct image *image, bool owns_image);
+
+/* Whether two looks at a file show the same contents, as far as that can be told. */
+bool same_contents(const struct stat *a, const struct stat *b);
+/* False once the file has been written to: what has not been read by then is lost. */
+bool code_is_intact(const struct code *code);
+
+/* NULL if the file was not found, or was overwritten before its first use. */
+struct image *code_image(struct catalog *catalog, struct code *code);
+
+/* Builds the table on first use. A table with pages is at position 0 of code->table.words. */
+union table_place code_table(struct catalog *catalog, struct code *code);

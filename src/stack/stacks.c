@@ -1,0 +1,411 @@
+/*
+ * The kernel announces each file when a walk first meets it, and sends a sample when it lacks a
+ * file's table. Walking the sample builds the tables that it needs, and then the kernel gets them.
+ * So a table is built only for code that is really on a stack.
+ */
+#include "stack/stacks.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "stack/addresses.h"
+#include "stack/identity.h"
+#include "stack/kernel.h"
+#include "stack/locate.h"
+#include "stack/perf_map.h"
+#include "stack/raw.h"
+#include "stack/sample.h"
+
+/* The frames that a token stands for. */
+struct finished_walk {
+	size_t count;
+	uint64_t words[];
+};
+
+struct stacks {
+	struct stacks_options options;
+	struct catalog *catalog;
+	struct names *names;
+	struct addresses *addresses; /* if the script names addresses */
+	struct stack_kernel kernel;
+	struct ring_buffer *ring; /* if it takes stacks */
+	int epoll_fd;
+
+	struct table files;    /* the struct code_key from a file's status, to its struct code */
+	struct table probed; /* a site's image to its struct code */
+	struct table finished; /* a token to its struct finished_walk */
+	VEC(uint32_t) unpublished;
+	VEC(struct raw_file) raw_files;
+	size_t raw_files_given;
+	struct stack_words walked, resolving;
+	struct arena arena;
+};
+
+static bool takes_raw(const struct stacks *stacks)
+{
+	return stacks->options.plan->script->stack_modes & 1U << STACK_MODE_RAW;
+}
+
+static void name_id(struct stacks *stacks, uint32_t id, struct code *code)
+{
+	struct raw_file file = { .id = id, .path = code->path ?: "" };
+
+	stacks->catalog->by_id[id] = code;
+	if (!code->is_generated)
+		vec_push(&stacks->unpublished, id);
+	if (!takes_raw(stacks))
+		return;
+	if (code->image)
+		file.build_id = image_identity(code->image, &file.build_id_size, &stacks->arena);
+	vec_push(&stacks->raw_files, file);
+}
+
+/* Where the struct code of an open file is or goes. */
+static void **known_file(struct stacks *stacks, int fd)
+{
+	struct stat status = { 0 };
+	struct code_key key;
+
+	fstat(fd, &status);
+	key = code_key_of(&status);
+	return &table_intern(&stacks->files, &key, sizeof(key))->value;
+}
+
+/* Takes over the file's descriptors. */
+static struct code *adopt_file(struct stacks *stacks, uint32_t id, struct located_file file)
+{
+	void **known = known_file(stacks, file.fd);
+	struct image *image;
+	struct error ignored;
+
+	if (*known) {
+		close(file.fd);
+	} else {
+		struct code *code = *known = catalog_add(stacks->catalog, id, file.path);
+
+		if (!image_open_fd(file.fd, file.path, file.root_fd, &image, &ignored))
+			code_set_image(code, image, true);
+		else /* some JIT compilers keep their code in a memfd */
+			code->is_generated = !strncmp(file.path, "/memfd:", 7) ||
+					     !strncmp(file.path, "/dev/zero", 9);
+	}
+	if (file.root_fd >= 0)
+		close(file.root_fd);
+	return *known;
+}
+
+/* A probed file, or one that was met before, stays open though it has been deleted. */
+static struct code *held_file(struct stacks *stacks, const struct code_key *key)
+{
+	table_for_each(entry, &stacks->files) {
+		struct code_key held;
+
+		memcpy(&held, entry->key, sizeof(held));
+		held.device = key->device;
+		if (!memcmp(&held, key, sizeof(held)))
+			return entry->value;
+	}
+	return NULL;
+}
+
+static void take_file(struct stacks *stacks, const struct code_record *record)
+{
+	struct arena arena = { 0 };
+	struct located_file file = locate_file(record, &arena);
+	struct code *code =
+		file.fd >= 0 ? adopt_file(stacks, record->id, file) : held_file(stacks, &record->key);
+
+	if (!code) {
+		code = catalog_add(stacks->catalog, record->id, file.path);
+		/* The next process that maps it may live long enough. */
+		if (file.process_is_gone)
+			bpf_map_delete_elem(stacks->kernel.files_fd, &record->key);
+	}
+	name_id(stacks, record->id, code);
+	if (code->is_generated)
+		stack_kernel_publish(&stacks->kernel, stacks->catalog, record->id);
+	arena_free(&arena);
+}
+
+static void take_vdso(struct stacks *stacks, const struct code_record *record)
+{
+	struct code *code = catalog_add(stacks->catalog, record->id, "[vdso]");
+	struct buffer bytes = { 0 };
+	struct image *image;
+	struct error ignored;
+
+	if (locate_vdso(record, &bytes) &&
+	    !image_open_memory(bytes.data, bytes.length, code->path, &image, &ignored))
+		code_set_image(code, image, true);
+	else
+		bpf_map_delete_elem(stacks->kernel.files_fd, &record->key);
+	name_id(stacks, record->id, code);
+	if (takes_raw(stacks) && code->image) {
+		vec_last(&stacks->raw_files)->contents =
+			arena_copy(&stacks->arena, bytes.data, bytes.length);
+		vec_last(&stacks->raw_files)->contents_size = bytes.length;
+	}
+	buffer_free(&bytes);
+}
+
+static void take_generated(struct stacks *stacks, const struct code_record *record)
+{
+	struct table_entry *known = table_intern(&stacks->files, &record->key, sizeof(record->key));
+
+	if (!known->value) {
+		struct code *code = known->value = catalog_add(stacks->catalog, record->id, NULL);
+
+		code->is_generated = true;
+		code->perf_map = perf_map_new((pid_t)record->pid, record->key.mtime_seconds);
+	}
+	name_id(stacks, record->id, known->value);
+}
+
+/* Gives the kernel the table of `wanted`, and every other that has been built. */
+static void publish(struct stacks *stacks, uint32_t wanted)
+{
+	for (size_t i = stacks->unpublished.count; i--;) {
+		uint32_t id = stacks->unpublished.items[i];
+
+		if (id != wanted && !stacks->catalog->by_id[id]->has_table)
+			continue;
+		stack_kernel_publish(&stacks->kernel, stacks->catalog, id);
+		stacks->unpublished.items[i] = stacks->unpublished.items[--stacks->unpublished.count];
+	}
+}
+
+static void take_sample(struct stacks *stacks, const struct stack_sample *sample, size_t size)
+{
+	struct stack_words *walked = &stacks->walked;
+	struct finished_walk *walk;
+
+	if (sample_walk(stacks->catalog, sample, size, walked)) {
+		walk = arena_alloc(&stacks->arena, 1 + walked->count, sizeof(uint64_t));
+		walk->count = walked->count;
+		memcpy(walk->words, walked->words, walked->count * sizeof(uint64_t));
+		table_intern(&stacks->finished, &sample->token, sizeof(sample->token))->value = walk;
+	}
+	publish(stacks, sample->pending_id);
+}
+
+static int take_record(void *context, void *data, size_t size)
+{
+	const struct code_record *record = data;
+
+	if (record->type == STACK_RECORD_SAMPLE)
+		take_sample(context, data, size);
+	else if (record->key.kind == CODE_FILE)
+		take_file(context, record);
+	else if (record->key.kind == CODE_VDSO)
+		take_vdso(context, record);
+	else
+		take_generated(context, record);
+	return 0;
+}
+
+static int poll_also(struct stacks *stacks, int fd, struct error *err)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	if (stacks->epoll_fd < 0)
+		stacks->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (epoll_ctl(stacks->epoll_fd, EPOLL_CTL_ADD, fd, &event))
+		return error_from_errno(err, "cannot wait for news of the target's code");
+	return 0;
+}
+
+static int open_kernel(struct stacks *stacks, const struct stacks_host *host, struct error *err)
+{
+	int result = stack_kernel_open(&stacks->kernel, stacks->options.plan, stacks->catalog, host,
+				       err);
+
+	if (result)
+		return result;
+	stacks->ring = ring_buffer__new(stacks->kernel.ring_fd, take_record, stacks, NULL);
+	if (!stacks->ring)
+		return error_from_errno(err, "cannot map the ring buffer for stacks");
+	return poll_also(stacks, stacks->kernel.ring_fd, err);
+}
+
+int stacks_new(const struct stacks_options *options, const struct stacks_host *host,
+	       struct stacks **stacks, struct error *err)
+{
+	struct stacks *self = xcalloc(1, sizeof(*self));
+	int result;
+
+	self->options = *options;
+	self->epoll_fd = -1;
+	self->catalog = catalog_new();
+	self->names = names_new(self->catalog, options->with_lines);
+	result = options->plan->script->uses_stacks ? open_kernel(self, host, err) : 0;
+	if (result)
+		stacks_free(self);
+	*stacks = result ? NULL : self;
+	return result;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+	if (!stacks)
+		return;
+	ring_buffer__free(stacks->ring);
+	if (stacks->epoll_fd >= 0)
+		close(stacks->epoll_fd);
+	addresses_free(stacks->addresses);
+	names_free(stacks->names);
+	catalog_free(stacks->catalog);
+	table_free(&stacks->files);
+	table_free(&stacks->probed);
+	table_free(&stacks->finished);
+	vec_free(&stacks->unpublished);
+	vec_free(&stacks->raw_files);
+	arena_free(&stacks->arena);
+	free(stacks);
+}
+
+/* Readies a file's table before any walk asks for it. Takes over fd. NULL if ids have run out. */
+static struct code *preload(struct stacks *stacks, int fd, const char *path, pid_t pid)
+{
+	struct code *code = *known_file(stacks, fd);
+	uint32_t id = code ? 0 : stack_kernel_new_id(&stacks->kernel);
+	int root_fd = id && pid ? process_open_root(pid) : -1;
+	struct code_key key;
+
+	if (!id) {
+		close(fd);
+		return code;
+	}
+	code = adopt_file(stacks, id, (struct located_file){ fd, root_fd < 0 ? -1 : root_fd, .path = path });
+	key = code_key_of(&code->status);
+	name_id(stacks, id, code);
+	publish(stacks, id);
+	bpf_map_update_elem(stacks->kernel.files_fd, &key, &id, BPF_NOEXIST);
+	return code;
+}
+
+static struct code *preload_image(struct stacks *stacks, const struct image *image, pid_t pid)
+{
+	struct table_entry *entry = table_intern(&stacks->probed, &image, sizeof(void *));
+	int fd = entry->value ? -1 : fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
+
+	if (fd >= 0)
+		entry->value = preload(stacks, fd, path_of_fd(fd, &stacks->arena) ?: image->path, pid);
+	return entry->value;
+}
+
+/* Nearly every stack ends in libc. A COMMAND still has ours, which will probably be its own. */
+static void preload_libc(struct stacks *stacks, pid_t pid)
+{
+	struct mappings mappings = { 0 };
+	struct error ignored;
+
+	process_mappings(pid, &mappings, &ignored);
+	vec_for_each(mapping, &mappings) {
+		int fd = mapping->is_executable && strstr(mapping->path, "/libc.so") ?
+				 process_open_mapping(pid, mapping) :
+				 -1;
+
+		if (fd >= 0)
+			preload(stacks, fd, mapping->path, pid);
+	}
+	mappings_free(&mappings);
+}
+
+int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err)
+{
+	const struct plan *plan = stacks->options.plan;
+	int result;
+
+	if (stacks->ring) {
+		preload_libc(stacks, pid ?: getpid());
+		vec_for_each(binding, &plan->bindings)
+			preload_image(stacks, binding->site->image, pid);
+	}
+	if (!plan->script->uses_symbols)
+		return 0;
+	result = addresses_new(stacks->options.target, stacks->names, pid, &stacks->addresses, err);
+	return result ?: poll_also(stacks, addresses_fd(stacks->addresses), err);
+}
+
+int stacks_fd(const struct stacks *stacks)
+{
+	return stacks->epoll_fd;
+}
+
+static void read_ring(struct stacks *stacks)
+{
+	if (stacks->ring)
+		ring_buffer__consume(stacks->ring);
+}
+
+void stacks_update(struct stacks *stacks)
+{
+	read_ring(stacks);
+	if (stacks->addresses)
+		addresses_update(stacks->addresses);
+}
+
+/* At a kernel uretprobe the function has already returned, and only its site tells which it was. */
+static uint64_t returning_frame(struct stacks *stacks, uint64_t binding)
+{
+	const struct site *site = stacks->options.plan->bindings.items[binding].site;
+	const struct code *code = preload_image(stacks, site->image, 0);
+
+	return frame_make(code ? code->id : FRAME_ID_BINDING, site->offset) | FRAME_IS_EXACT;
+}
+
+/* Puts the frames that user space found in the place of their token. */
+static void append_finished(struct stacks *stacks, struct stack_words *stack)
+{
+	uint64_t token = stack->words[--stack->count];
+	const struct finished_walk *walk = table_get(&stacks->finished, &token, sizeof(token));
+
+	stack->words[0] = WALK_RING_FULL;
+	if (!walk || stack->count + walk->count - 1 > MAX_STACK_WORDS)
+		return;
+	stack->words[0] = walk->words[0];
+	memcpy(&stack->words[stack->count], &walk->words[1], (walk->count - 1) * sizeof(uint64_t));
+	stack->count += walk->count - 1;
+}
+
+const struct stack *stacks_resolve(struct stacks *stacks, const struct blob *blob)
+{
+	const uint64_t *words = (const void *)blob->bytes;
+	size_t count = blob->length / sizeof(*words);
+	struct stack_words *stack = &stacks->resolving;
+	const struct stack *known = names_recall(stacks->names, words, count);
+
+	if (known)
+		return known;
+	read_ring(stacks);
+	if (!count || count > MAX_STACK_WORDS) {
+		stack->words[0] = WALK_UNREADABLE;
+		return names_stack(stacks->names, stack->words, 1);
+	}
+	memcpy(stack->words, words, count * sizeof(*words));
+	stack->count = count;
+	if (count > 1 && words[0] == WALK_DEFERRED)
+		append_finished(stacks, stack);
+	if (stack->count > 1 && frame_id(stack->words[1]) == FRAME_ID_BINDING)
+		stack->words[1] = returning_frame(stacks, stack->words[1] & FRAME_OFFSET_MASK);
+	return names_stack(stacks->names, stack->words, stack->count);
+}
+
+struct frame stacks_name_address(struct stacks *stacks, pid_t pid, uint64_t address)
+{
+	if (!stacks->addresses)
+		return (struct frame){ .offset = address, .address = address };
+	return addresses_name(stacks->addresses, pid, address);
+}
+
+const struct raw_file *stacks_next_raw_file(struct stacks *stacks)
+{
+	read_ring(stacks);
+	if (stacks->raw_files_given == stacks->raw_files.count)
+		return NULL;
+	return &stacks->raw_files.items[stacks->raw_files_given++];
+}
