@@ -207,7 +207,25 @@ VERIFIED_ONCE(1) long stack_walk(uint64_t slot)
 
 #ifdef TRACE_ARCH_x86_64
 /* The words of the kernel's pt_regs. */
-enum { R15, R14, R13, R12, BP, BX, R11, R10, R9, R8, AX, CX, DX, SI, DI, IP = 16, SP = 19 };
+enum {
+	R15,
+	R14,
+	R13,
+	R12,
+	BP,
+	BX,
+	R11,
+	R10,
+	R9,
+	R8,
+	AX,
+	CX,
+	DX,
+	SI,
+	DI,
+	IP = 16,
+	SP = 19
+};
 
 ALWAYS_INLINE void take_registers(struct walker *walker, const volatile uint64_t *context,
 				  bool is_32_bit)

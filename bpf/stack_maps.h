@@ -127,7 +127,7 @@ struct stack_sample {
 	uint16_t word_count, region_count;
 	uint16_t pending_id; /* the file whose table the kernel lacked */
 	uint8_t is_raw;
-	uint8_t failure; /* an enum walk_end, if there is no state to go on from */
+	uint8_t failure;	      /* an enum walk_end, if there is no state to go on from */
 	struct stack_range ranges[2]; /* the second, when the first is an alternate signal stack */
 	struct unwind_state state;
 };

@@ -163,7 +163,8 @@ ALWAYS_INLINE uint64_t *sampled_register(struct walker *walker, uint64_t step)
 ALWAYS_INLINE void keep_register(struct walker *walker, uint64_t *value, uint64_t meaning)
 {
 	if (!meaning && !walker->sample.is_raw)
-		meaning = *value = *value || walker->scan.step > 1 + KEPT_FP ? SAMPLE_NO_POINTER : 0;
+		meaning = *value =
+			*value || walker->scan.step > 1 + KEPT_FP ? SAMPLE_NO_POINTER : 0;
 	mix(walker, meaning);
 }
 
@@ -226,9 +227,9 @@ ALWAYS_INLINE void settle_kept(struct walker *walker, enum kept_register kept)
 	struct unwind_state *state = &walker->state;
 
 	if (state->kept_state[kept] == KEPT_IS_ADDRESS)
-		state->kept_state[kept] = walker_read(walker, state->kept[kept], &state->kept[kept]) ?
-						  KEPT_IS_LOST :
-						  KEPT_IS_VALUE;
+		state->kept_state[kept] = walker_read(walker, state->kept[kept], &state->kept[kept])
+						  ? KEPT_IS_LOST
+						  : KEPT_IS_VALUE;
 	if (state->kept_state[kept] == KEPT_IS_LOST)
 		state->kept[kept] = 0;
 }

@@ -204,8 +204,8 @@ UNWIND_INLINE enum walk_end unwind_cfa(struct walker *walker, const struct unwin
 	uint64_t base = state->sp;
 
 	if (rule->kind == RULE_FROM_KEPT || rule->kind == RULE_LOAD_AT_FP) {
-		end = rule->base == KEPT_FP ? unwind_kept_value(walker, KEPT_FP, &base) :
-					      unwind_kept_value(walker, KEPT_BX, &base);
+		end = rule->base == KEPT_FP ? unwind_kept_value(walker, KEPT_FP, &base)
+					    : unwind_kept_value(walker, KEPT_BX, &base);
 	} else if (rule->kind == RULE_FROM_REGISTER) {
 		end = state->is_exact ? WALK_GOES_ON : WALK_LOST_REGISTER;
 		base = state->registers[rule->base % UNWIND_REGISTERS];

@@ -170,8 +170,8 @@ static int compare_objects(const void *left, const void *right)
 
 	if (a->address != b->address)
 		return a->address < b->address ? -1 : 1;
-	return (b->binding == STB_LOCAL) - (a->binding == STB_LOCAL) ?:
-		       (int)strlen(b->name) - (int)strlen(a->name);
+	return (b->binding == STB_LOCAL) - (a->binding == STB_LOCAL)
+		       ?: (int)strlen(b->name) - (int)strlen(a->name);
 }
 
 static const struct symbol *object_at(struct mapped_file *file, uint64_t address)
@@ -232,7 +232,8 @@ struct frame addresses_name(struct addresses *addresses, pid_t pid, uint64_t add
 	struct frame frame = { .offset = address, .address = address };
 
 	addresses_update(addresses);
-	for (const struct placement *placement = table_get(&addresses->processes, &pid, sizeof(pid));
+	for (const struct placement *placement =
+		     table_get(&addresses->processes, &pid, sizeof(pid));
 	     placement; placement = placement->older) {
 		struct mapped_file *file = placement->file;
 		const struct symbol *symbol;

@@ -90,6 +90,6 @@ union table_place code_table(struct catalog *catalog, struct code *code)
 	code->has_table = true;
 	if (code->table.page_count)
 		return (union table_place){ .page_count = code->table.page_count };
-	return (union table_place){ .position = code->image ? RULE_NUMBER_NONE :
-							      RULE_NUMBER_NO_FILE };
+	return (union table_place){ .position =
+					    code->image ? RULE_NUMBER_NONE : RULE_NUMBER_NO_FILE };
 }

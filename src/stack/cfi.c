@@ -46,8 +46,8 @@ static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, uint8_t ma
 	default:
 		cursor_fail(cursor);
 	}
-	return encoding & DW_EH_PE_signed ? (uint64_t)cursor_signed(cursor, size) :
-					    cursor_unsigned(cursor, size);
+	return encoding & DW_EH_PE_signed ? (uint64_t)cursor_signed(cursor, size)
+					  : cursor_unsigned(cursor, size);
 }
 
 /* `here` is the address of the cursor's next byte. */
@@ -109,7 +109,8 @@ static int next_entry(const struct reader *reader, Dwarf_Off *offset, Dwarf_CFI_
 		[EI_CLASS] = reader->machine == UNWIND_I386 ? ELFCLASS32 : ELFCLASS64,
 		[EI_DATA] = ELFDATA2LSB,
 	};
-	Elf_Data data = { .d_buf = (void *)reader->section->bytes, .d_size = reader->section->size };
+	Elf_Data data = { .d_buf = (void *)reader->section->bytes,
+			  .d_size = reader->section->size };
 
 	return dwarf_next_cfi(ident, &data, reader->section->is_eh_frame, *offset, offset, entry);
 }
@@ -198,10 +199,10 @@ void cfi_read(const struct cfi_section *sections, size_t count, uint8_t machine,
 	vec_for_each(function, &reader.functions) {
 		if (function->start < covered)
 			continue;
-		cfi_run_function(&function->cie->common,
-				 cursor_over(function->instructions, function->instructions_size,
-					     false),
-				 function->start, function->end, sink);
+		cfi_run_function(
+			&function->cie->common,
+			cursor_over(function->instructions, function->instructions_size, false),
+			function->start, function->end, sink);
 		covered = function->end;
 	}
 	vec_free(&reader.functions);

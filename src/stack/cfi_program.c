@@ -9,8 +9,16 @@
 
 #define MAX_REMEMBERED_ROWS 32
 
-enum { PLACE_RETURN = KEPT_COUNT, PLACE_SP };
-enum cfa_form { CFA_UNKNOWN, CFA_SUM, CFA_LOAD, CFA_PLT };
+enum {
+	PLACE_RETURN = KEPT_COUNT,
+	PLACE_SP
+};
+enum cfa_form {
+	CFA_UNKNOWN,
+	CFA_SUM,
+	CFA_LOAD,
+	CFA_PLT
+};
 
 struct machine {
 	const struct cfi_common *common;
@@ -66,8 +74,9 @@ static bool take_bytes(struct cursor *cursor, const uint8_t *wanted, size_t size
 	return true;
 }
 
-#define TAKE(cursor, ...) \
-	take_bytes(cursor, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
+#define TAKE(cursor, ...)                                    \
+	take_bytes(cursor, (const uint8_t[]){ __VA_ARGS__ }, \
+		   sizeof((const uint8_t[]){ __VA_ARGS__ }))
 
 /* What follows sp + N in a PLT: + (((pc & 15) >= threshold) << log2 of the word size). */
 static bool read_plt_tail(struct cursor *block, uint8_t machine, int64_t *threshold)
@@ -123,8 +132,9 @@ static bool run_cfa_instruction(struct machine *machine, uint8_t opcode)
 	case DW_CFA_def_cfa_sf:
 		row->cfa_form = CFA_SUM;
 		row->cfa_register = cursor_uleb128(code);
-		row->cfa_offset = (int64_t)(opcode == DW_CFA_def_cfa ? cursor_uleb128(code) :
-								       read_factored(machine, true));
+		row->cfa_offset =
+			(int64_t)(opcode == DW_CFA_def_cfa ? cursor_uleb128(code)
+							   : read_factored(machine, true));
 		return true;
 	case DW_CFA_def_cfa_register:
 		row->cfa_register = cursor_uleb128(code);

@@ -12,7 +12,7 @@ struct cfi_common {
 	struct cfi_row {
 		struct cfi_place {
 			int64_t offset;
-			uint8_t kind; /* an enum saved_kind */
+			uint8_t kind;	  /* an enum saved_kind */
 		} places[KEPT_COUNT + 2]; /* then the return address and sp */
 		int64_t cfa_offset, cfa_extra;
 		uint64_t cfa_register;

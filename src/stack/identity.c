@@ -20,7 +20,8 @@ const uint8_t *image_identity(const struct image *image, size_t *size, struct ar
 			continue;
 		code = image_bytes(image, segment->p_vaddr + skipped, segment->p_filesz - skipped);
 		if (code)
-			checksum = XXH3_64bits_withSeed(code, segment->p_filesz - skipped, checksum);
+			checksum =
+				XXH3_64bits_withSeed(code, segment->p_filesz - skipped, checksum);
 	}
 	*size = sizeof(checksum);
 	return arena_copy(arena, &checksum, sizeof(checksum));

@@ -39,7 +39,8 @@ static struct unwind_rule entry_rule(uint8_t machine, int pushed)
 	int word = unwind_word_size(machine);
 
 	if (machine == UNWIND_AARCH64)
-		return (struct unwind_rule){ .return_kind = SAVED_IN_REGISTER, .return_offset = 30 };
+		return (struct unwind_rule){ .return_kind = SAVED_IN_REGISTER,
+					     .return_offset = 30 };
 	return (struct unwind_rule){
 		.cfa_offset = word * (1 + pushed),
 		.return_kind = SAVED_AT_CFA,
@@ -77,7 +78,8 @@ static void infer_trampolines(const struct inference *inference, const struct co
 		/* The old i386 trampoline starts by popping the signal's number. */
 		rule.cfa_offset = trampoline->registers_offset ?: 4;
 		for (const uint8_t *at = code;
-		     (at = memmem(at, code + size - at, trampoline->code, trampoline->size)); at++) {
+		     (at = memmem(at, code + size - at, trampoline->code, trampoline->size));
+		     at++) {
 			uint64_t start = gap->start + (at - code);
 
 			/* A handler returns to its first byte, so the one before is looked up. */
@@ -106,28 +108,21 @@ static void infer_plt(const struct inference *inference, const char *name, const
 		lazy.kind = RULE_PLT;
 		lazy.extra = *code == 0xff ? 11 : 9;
 		add(inference, start, start + 6, entry_rule(inference->machine, 1));
-		add(inference, start + 6, start + PLT_ENTRY_BYTES, entry_rule(inference->machine, 2));
+		add(inference, start + 6, start + PLT_ENTRY_BYTES,
+		    entry_rule(inference->machine, 2));
 		add(inference, start + PLT_ENTRY_BYTES, end, lazy);
 	}
 }
 
 static void infer_plts(const struct inference *inference)
 {
-	Elf *elf = inference->image->elf;
-	Elf_Scn *section = NULL;
-	size_t names;
+	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
+	GElf_Shdr header;
 
-	if (elf_getshdrstrndx(elf, &names))
-		return;
-	while ((section = elf_nextscn(elf, section))) {
-		GElf_Shdr header;
-		const char *name =
-			gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-
-		if (name && (!strncmp(name, ".plt", 4) || !strcmp(name, ".iplt")) &&
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (section_find(inference->image->elf, names[i], &header) &&
 		    is_in_gap(inference->gaps, header.sh_addr, header.sh_size))
-			infer_plt(inference, name, &header);
-	}
+			infer_plt(inference, names[i], &header);
 }
 
 static void infer_function(const struct inference *inference, const struct symbol *symbol)

@@ -8,7 +8,7 @@
 struct code_gaps {
 	struct code_gap {
 		uint64_t start, end;
-	} *items;
+	} * items;
 	size_t count, capacity;
 };
 

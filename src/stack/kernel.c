@@ -40,7 +40,8 @@ static const struct {
 	[FILE_DENTRY] = { "file", { "f_path.dentry" } },
 	[INODE_NUMBER] = { "inode", { "i_ino" } },
 	[INODE_SIZE] = { "inode", { "i_size" } },
-	[INODE_MTIME_SECONDS] = { "inode", { "i_mtime_sec", "__i_mtime.tv_sec", "i_mtime.tv_sec" } },
+	[INODE_MTIME_SECONDS] = { "inode",
+				  { "i_mtime_sec", "__i_mtime.tv_sec", "i_mtime.tv_sec" } },
 	[INODE_MTIME_NANOSECONDS] = { "inode",
 				      { "i_mtime_nsec", "__i_mtime.tv_nsec", "i_mtime.tv_nsec" } },
 	[INODE_SUPER] = { "inode", { "i_sb" } },
@@ -56,15 +57,17 @@ static int find_offsets(const struct plan_options *options, int32_t *offsets, st
 		const char *const *names = kernel_fields[field].names;
 		long offset = -1;
 
-		for (size_t i = 0; i < ARRAY_SIZE(kernel_fields[0].names) && names[i] && offset < 0; i++)
+		for (size_t i = 0; i < ARRAY_SIZE(kernel_fields[0].names) && names[i] && offset < 0;
+		     i++)
 			offset = options->kernel_offset(options->context, kernel_fields[field].type,
 							names[i]);
 		if (offset < 0 && field != MM_LOCK_SEQUENCE)
-			return error_set(err, ENOTSUP,
-					 "stacks need the place of %s in the kernel's struct %s, which "
-					 "/sys/kernel/btf/vmlinux does not give; use a kernel built "
-					 "with CONFIG_DEBUG_INFO_BTF, or trace without stacks",
-					 names[0], kernel_fields[field].type);
+			return error_set(
+				err, ENOTSUP,
+				"stacks need the place of %s in the kernel's struct %s, which "
+				"/sys/kernel/btf/vmlinux does not give; use a kernel built "
+				"with CONFIG_DEBUG_INFO_BTF, or trace without stacks",
+				names[0], kernel_fields[field].type);
 		offsets[field] = offset < 0 ? -1 : (int32_t)offset;
 	}
 	return 0;
@@ -81,14 +84,17 @@ static uint64_t address_mask(void)
 static int create_config(const struct plan *plan, const struct stacks_host *host, struct error *err)
 {
 	struct stack_config config = { .page_size = getpagesize(), .address_mask = address_mask() };
-	struct map_spec spec = { "stack_config", BPF_MAP_TYPE_ARRAY, 4, sizeof(config), 1,
-				 BPF_F_RDONLY_PROG, true, &config };
-	int fd = find_offsets(&plan->options, config.offsets, err) ?:
-			 host->create_map(host->context, &spec, err);
+	struct map_spec spec = {
+		"stack_config", BPF_MAP_TYPE_ARRAY, 4, sizeof(config), 1, BPF_F_RDONLY_PROG, true,
+		&config
+	};
+	int fd = find_offsets(&plan->options, config.offsets, err)
+			 ?: host->create_map(host->context, &spec, err);
 
 	if (fd < 0)
 		return fd;
-	return bpf_map_freeze(fd) ? error_from_errno(err, "cannot freeze the map %s", spec.name) : 0;
+	return bpf_map_freeze(fd) ? error_from_errno(err, "cannot freeze the map %s", spec.name)
+				  : 0;
 }
 
 static void publish_rules(struct stack_kernel *kernel, const struct rule_set *set)
@@ -112,14 +118,16 @@ int stack_kernel_open(struct stack_kernel *kernel, const struct plan *plan, stru
 		  { "stack_walkers", BPF_MAP_TYPE_ARRAY, 4, sizeof(struct kernel_walker),
 		    .max_entries = plan->scratch_slots } },
 		{ NULL,
-		  { "stack_tokens", BPF_MAP_TYPE_LRU_HASH, 8, 4, .max_entries = REMEMBERED_TOKENS } },
+		  { "stack_tokens", BPF_MAP_TYPE_LRU_HASH, 8, 4,
+		    .max_entries = REMEMBERED_TOKENS } },
 		{ &kernel->files_fd,
 		  { "stack_files", BPF_MAP_TYPE_HASH, sizeof(struct code_key), 4, FRAME_ID_COUNT,
 		    .flags = BPF_F_NO_PREALLOC } },
 		{ &kernel->tables_fd,
 		  { "stack_tables", BPF_MAP_TYPE_HASH, 4, TABLE_PIECE_WORDS * sizeof(uint32_t),
 		    TABLE_PIECE_COUNT, .flags = BPF_F_NO_PREALLOC } },
-		{ &kernel->ring_fd, { "stack_ring", BPF_MAP_TYPE_RINGBUF, .max_entries = RING_BYTES } },
+		{ &kernel->ring_fd,
+		  { "stack_ring", BPF_MAP_TYPE_RINGBUF, .max_entries = RING_BYTES } },
 	};
 	int result = create_config(plan, host, err);
 
@@ -161,7 +169,8 @@ static bool store_piece(struct stack_kernel *kernel, const uint32_t *piece)
 /* A piece is never replaced: a walk that is reading it could see its memory used again. */
 static union table_place store_table(struct stack_kernel *kernel, const struct unwind_table *table)
 {
-	union table_place place = { .position = kernel->word_count, .page_count = table->page_count };
+	union table_place place = { .position = kernel->word_count,
+				    .page_count = table->page_count };
 
 	for (size_t at = 0; at < table->words.count; at += TABLE_PIECE_WORDS) {
 		uint32_t piece[TABLE_PIECE_WORDS] = { 0 };

@@ -8,8 +8,8 @@
 struct stack_kernel {
 	struct stack_shared *shared;
 	int files_fd, tables_fd, ring_fd;
-	size_t rule_count;		    /* that the kernel has */
-	uint32_t word_count;		    /* likewise */
+	size_t rule_count;   /* that the kernel has */
+	uint32_t word_count; /* likewise */
 };
 
 /* The maps are the host's to close. */

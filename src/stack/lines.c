@@ -157,10 +157,12 @@ void lines_at(struct lines *lines, uint64_t address, struct source_places *place
 			break;
 		if (dwarf_tag(scope) != DW_TAG_inlined_subroutine)
 			continue;
-		place.function = string_of(scope, DW_AT_linkage_name) ?: string_of(scope, DW_AT_name);
+		place.function =
+			string_of(scope, DW_AT_linkage_name) ?: string_of(scope, DW_AT_name);
 		vec_push(places, place);
 		place.path = full_path(
-			lines, unit, dwarf_filesrc(files, number_of(scope, DW_AT_call_file), NULL, NULL));
+			lines, unit,
+			dwarf_filesrc(files, number_of(scope, DW_AT_call_file), NULL, NULL));
 		place.line = number_of(scope, DW_AT_call_line);
 	}
 	vec_push(places, place);

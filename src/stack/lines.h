@@ -9,7 +9,7 @@ struct source_places {
 		const char *function; /* as stored: mangled */
 		const char *path;
 		uint32_t line;
-	} *items;
+	} * items;
 	size_t count, capacity;
 };
 

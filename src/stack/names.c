@@ -117,7 +117,8 @@ static void add_inlined(struct names *names, struct code *code, uint64_t address
 
 static void name_word(struct names *names, struct code *code, uint64_t word)
 {
-	struct frame frame = { .file = code ? code->path : NULL, .offset = word & FRAME_OFFSET_MASK };
+	struct frame frame = { .file = code ? code->path : NULL,
+			       .offset = word & FRAME_OFFSET_MASK };
 	struct image *image = code ? code_image(names->catalog, code) : NULL;
 	uint64_t before = !(word & FRAME_IS_EXACT), address;
 
@@ -209,8 +210,8 @@ static const struct stack *keep_built(struct names *names, uint64_t end)
 	stack->index = names->stack_count++;
 	stack->frames = frames;
 	stack->frame_count = names->building.count;
-	stack->end = end < WALK_END_COUNT && end_texts[end] ? end_texts[end] :
-							      end_texts[WALK_CORRUPT];
+	stack->end =
+		end < WALK_END_COUNT && end_texts[end] ? end_texts[end] : end_texts[WALK_CORRUPT];
 	names->memory += sizeof(*stack) + size + size / 4;
 	return stack;
 }

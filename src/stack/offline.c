@@ -67,9 +67,9 @@ static void open_code(void *context, struct code *code)
 
 	if (!file->build_id_size)
 		return;
-	if (file->contents_size ?
-		    image_open_memory(file->contents, file->contents_size, file->path, &image, &err) :
-		    open_in_sysroot(offline, file, &image, &err)) {
+	if (file->contents_size ? image_open_memory(file->contents, file->contents_size, file->path,
+						    &image, &err)
+				: open_in_sysroot(offline, file, &image, &err)) {
 		notice("%s", err.message);
 	} else if (check_identity(offline, file, image)) {
 		offline->refusal = -ESTALE;
@@ -129,7 +129,8 @@ int offline_add_file(struct offline *offline, const struct raw_file *file, struc
 	struct table_entry *entry;
 	struct raw_file *copy;
 
-	if (file->id < FRAME_ID_FIRST_FILE || file->id >= FRAME_ID_COUNT || offline->files[file->id])
+	if (file->id < FRAME_ID_FIRST_FILE || file->id >= FRAME_ID_COUNT ||
+	    offline->files[file->id])
 		return error_set(err, EBADMSG,
 				 "the recording is damaged: it has a bad or repeated file number, "
 				 "%u; record again",
@@ -159,8 +160,9 @@ int offline_unwind(struct offline *offline, const void *sample, size_t size,
 
 	*stack = NULL;
 	if (!sample_walk(offline->catalog, sample, size, walked))
-		return error_set(err, EBADMSG,
-				 "the recording is damaged: a raw stack is malformed; record again");
+		return error_set(
+			err, EBADMSG,
+			"the recording is damaged: a raw stack is malformed; record again");
 	*stack = names_stack(offline->names, walked->words, walked->count);
 	if (offline->refusal)
 		*err = offline->why_refused;

@@ -46,9 +46,11 @@ static void read_identity(struct perf_map *map, pid_t *pid)
 
 		/* The last of each line: the file system user, and the innermost pid. */
 		if (owners && (owners = strchr(owners + 1, '\n')))
-			map->owner = strtoul(memrchr(status.data, '\t', owners - status.data), NULL, 10);
+			map->owner =
+				strtoul(memrchr(status.data, '\t', owners - status.data), NULL, 10);
 		if (pids && (pids = strchr(pids + 1, '\n')))
-			*pid = (pid_t)strtol(memrchr(status.data, '\t', pids - status.data), NULL, 10);
+			*pid = (pid_t)strtol(memrchr(status.data, '\t', pids - status.data), NULL,
+					     10);
 	}
 	buffer_free(&status);
 }
@@ -102,7 +104,8 @@ size_t perf_map_parse(struct perf_map *map, const char *text, size_t size)
 		char *line = arena_copy(&map->arena, at, end - at - (end > at && end[-1] == '\r'));
 		struct generated_function function;
 
-		if (read_hex(&line, &function.start) && read_hex(&line, &function.size) && line[1]) {
+		if (read_hex(&line, &function.start) && read_hex(&line, &function.size) &&
+		    line[1]) {
 			function.name = line + 1;
 			vec_push(&map->functions, function);
 		}

@@ -173,11 +173,14 @@ bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct
 	walker.catalog = catalog;
 	walker.out = out;
 	out->count = 1;
-	end = sample.failure;
-	if (!end && !read_tail(&walker, &sample, &cursor))
+	out->words[0] = sample.failure;
+	if (sample.failure)
+		return true;
+	if (!read_tail(&walker, &sample, &cursor))
 		return false;
-	while (!end)
+	do
 		end = unwind_frame(&walker);
+	while (!end);
 	out->words[0] = end;
 	return true;
 }

@@ -36,7 +36,7 @@ struct stacks {
 	int epoll_fd;
 
 	struct table files;    /* the struct code_key from a file's status, to its struct code */
-	struct table probed; /* a site's image to its struct code */
+	struct table probed;   /* a site's image to its struct code */
 	struct table finished; /* a token to its struct finished_walk */
 	VEC(uint32_t) unpublished;
 	VEC(struct raw_file) raw_files;
@@ -116,8 +116,8 @@ static void take_file(struct stacks *stacks, const struct code_record *record)
 {
 	struct arena arena = { 0 };
 	struct located_file file = locate_file(record, &arena);
-	struct code *code =
-		file.fd >= 0 ? adopt_file(stacks, record->id, file) : held_file(stacks, &record->key);
+	struct code *code = file.fd >= 0 ? adopt_file(stacks, record->id, file)
+					 : held_file(stacks, &record->key);
 
 	if (!code) {
 		code = catalog_add(stacks->catalog, record->id, file.path);
@@ -174,7 +174,8 @@ static void publish(struct stacks *stacks, uint32_t wanted)
 		if (id != wanted && !stacks->catalog->by_id[id]->has_table)
 			continue;
 		stack_kernel_publish(&stacks->kernel, stacks->catalog, id);
-		stacks->unpublished.items[i] = stacks->unpublished.items[--stacks->unpublished.count];
+		stacks->unpublished.items[i] =
+			stacks->unpublished.items[--stacks->unpublished.count];
 	}
 }
 
@@ -187,7 +188,8 @@ static void take_sample(struct stacks *stacks, const struct stack_sample *sample
 		walk = arena_alloc(&stacks->arena, 1 + walked->count, sizeof(uint64_t));
 		walk->count = walked->count;
 		memcpy(walk->words, walked->words, walked->count * sizeof(uint64_t));
-		table_intern(&stacks->finished, &sample->token, sizeof(sample->token))->value = walk;
+		table_intern(&stacks->finished, &sample->token, sizeof(sample->token))->value =
+			walk;
 	}
 	publish(stacks, sample->pending_id);
 }
@@ -279,7 +281,8 @@ static struct code *preload(struct stacks *stacks, int fd, const char *path, pid
 		close(fd);
 		return code;
 	}
-	code = adopt_file(stacks, id, (struct located_file){ fd, root_fd < 0 ? -1 : root_fd, .path = path });
+	code = adopt_file(stacks, id,
+			  (struct located_file){ fd, root_fd < 0 ? -1 : root_fd, .path = path });
 	key = code_key_of(&code->status);
 	name_id(stacks, id, code);
 	publish(stacks, id);
@@ -293,7 +296,8 @@ static struct code *preload_image(struct stacks *stacks, const struct image *ima
 	int fd = entry->value ? -1 : fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
 
 	if (fd >= 0)
-		entry->value = preload(stacks, fd, path_of_fd(fd, &stacks->arena) ?: image->path, pid);
+		entry->value =
+			preload(stacks, fd, path_of_fd(fd, &stacks->arena) ?: image->path, pid);
 	return entry->value;
 }
 
@@ -305,9 +309,9 @@ static void preload_libc(struct stacks *stacks, pid_t pid)
 
 	process_mappings(pid, &mappings, &ignored);
 	vec_for_each(mapping, &mappings) {
-		int fd = mapping->is_executable && strstr(mapping->path, "/libc.so") ?
-				 process_open_mapping(pid, mapping) :
-				 -1;
+		int fd = mapping->is_executable && strstr(mapping->path, "/libc.so")
+				 ? process_open_mapping(pid, mapping)
+				 : -1;
 
 		if (fd >= 0)
 			preload(stacks, fd, mapping->path, pid);

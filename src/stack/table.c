@@ -92,28 +92,15 @@ static void add_piece(void *context, uint64_t start, uint64_t end, const struct 
 
 static struct cfi_section named_section(Elf *elf, const char *name, bool is_eh_frame)
 {
-	struct cfi_section none = { 0 };
-	Elf_Scn *section = NULL;
-	size_t names;
+	GElf_Shdr header;
+	Elf_Scn *section = elf ? section_find(elf, name, &header) : NULL;
+	Elf_Data *data = NULL;
 
-	if (!elf || elf_getshdrstrndx(elf, &names))
-		return none;
-	while ((section = elf_nextscn(elf, section))) {
-		GElf_Shdr header;
-		const char *found =
-			gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-		Elf_Data *data;
-
-		if (!found || strcmp(found, name) != 0)
-			continue;
-		if (header.sh_flags & SHF_COMPRESSED && elf_compress(section, 0, 0) < 0)
-			return none;
+	if (section && (!(header.sh_flags & SHF_COMPRESSED) || elf_compress(section, 0, 0) >= 0))
 		data = elf_getdata(section, NULL);
-		if (!data || !data->d_buf)
-			return none;
-		return (struct cfi_section){ data->d_buf, data->d_size, header.sh_addr, is_eh_frame };
-	}
-	return none;
+	if (!data || !data->d_buf)
+		return (struct cfi_section){ 0 };
+	return (struct cfi_section){ data->d_buf, data->d_size, header.sh_addr, is_eh_frame };
 }
 
 /* For a file without section headers. Its terminator ends it before its segment does. */
@@ -206,8 +193,9 @@ static const struct piece *next_piece(const struct builder *builder, size_t take
 {
 	const struct pieces *first = &builder->described, *second = &builder->inferred;
 
-	if (taken[0] < first->count && (taken[1] == second->count ||
-					first->items[taken[0]].start <= second->items[taken[1]].start))
+	if (taken[0] < first->count &&
+	    (taken[1] == second->count ||
+	     first->items[taken[0]].start <= second->items[taken[1]].start))
 		return &first->items[taken[0]++];
 	return taken[1] < second->count ? &second->items[taken[1]++] : NULL;
 }
@@ -227,8 +215,8 @@ static void pack(struct builder *builder, struct unwind_table *table)
 		inside = piece->start - segment->p_vaddr;
 		if (inside >= segment->p_filesz)
 			continue;
-		size = segment->p_filesz - inside < piece->size ? segment->p_filesz - inside :
-								  piece->size;
+		size = segment->p_filesz - inside < piece->size ? segment->p_filesz - inside
+								: piece->size;
 		pack_until(builder, segment->p_offset + inside, RULE_NUMBER_NONE);
 		pack_until(builder, segment->p_offset + inside + size, piece->rule_number);
 	}

@@ -101,9 +101,9 @@ static int watch_cpu(struct watch *watch, const struct pids *tids, int cpu, stru
 		if (fd >= 0)
 			vec_push(&watch->events, fd);
 		if (fd < 0 || connect_event(watch, fd, watch->buffers.count == buffer_count))
-			return error_from_errno(err,
-						"cannot watch for new mappings, which needs root or "
-						"CAP_PERFMON and a file descriptor a thread");
+			return error_from_errno(
+				err, "cannot watch for new mappings, which needs root or "
+				     "CAP_PERFMON and a file descriptor a thread");
 	}
 	return 0;
 }
