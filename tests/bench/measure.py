@@ -36,7 +36,10 @@ def peer(name):
 
 
 class Tool:
-    """Commands that are timed together. check(run) asserts that they did the whole job."""
+    """Commands that are timed together. check(run) asserts that they did the job.
+
+    It may add to run.figures.
+    """
 
     def __init__(self, *commands, check=None):
         self.commands = [[str(word) for word in command] for command in commands]
@@ -87,7 +90,10 @@ class Bench(Context):
                 tool, folder = tool if isinstance(tool, Tool) else Tool(tool), self.folder()
                 run = Run(tool, folder, prefix)
                 if tool.check:
-                    tool.check(run)
+                    try:
+                        tool.check(run)
+                    except AssertionError as error:
+                        raise AssertionError(f"{name}: {error}\n{run.stderr[-1000:]}") from None
                 runs[name].append(run.figures)
                 shutil.rmtree(folder)
         medians = {}

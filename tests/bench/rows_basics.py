@@ -21,6 +21,11 @@ def prints(text, times=1):
     return lambda run: equal(run.count(text), times, f"the number of '{text}' in the output")
 
 
+def note_losses(run):
+    run.figures["lost"] = HITS - run.count(QUERY)
+    assert run.figures["lost"] < HITS, "nothing was printed"
+
+
 def row_start(b):
     """Start, print one hit, exit"""
     hot = b.copy(HOT)
@@ -64,16 +69,18 @@ def row_count(b):
 def row_stream(b):
     """Write 1,000,000 events as text to a file, losing none"""
     hot = b.copy(HOT)
-    site, complete = b.site(hot, "hot:tick"), prints(QUERY, HITS)
+    site = b.site(hot, "hot:tick")
     i, slot, query = (argument["fetch"] for argument in site["args"])
     event = b.perf_event(site, f"i={i} slot={slot} query=+0({query.rpartition(':')[0]}):string")
     medians = b.compare({
-        "sdtrace": Tool([SDTRACE, "attach", TYPED_TICK, "--", hot, HITS], check=complete),
-        "bpftrace": Tool(["env", "BPFTRACE_PERF_RB_PAGES=16384",
-                          *b.bpftrace(print_ticks(hot), hot, HITS)], check=complete),
-        "perf": b.perf(event, hot, HITS, check=complete),
+        "sdtrace": Tool([SDTRACE, "attach", TYPED_TICK, "--", hot, HITS],
+                        check=prints(QUERY, HITS)),
+        # A larger ring makes bpftrace slower, and it then leaves more unprinted when it exits.
+        "bpftrace": Tool(b.bpftrace(print_ticks(hot), hot, HITS), check=note_losses),
+        "perf": b.perf(event, hot, HITS, check=note_losses),
         "floor": b.floor(site, hot, HITS),
     })
+    b.show(medians, "lost")
     ms, ns = b.show(medians, "ms"), b.show(medians, "ns_per_hit")
     b.target("best peer / sdtrace", min(ms["bpftrace"], ms["perf"]) / ms["sdtrace"], at_least=2)
     b.target("added cost, sdtrace / best peer",
