@@ -32,6 +32,11 @@ struct value {
 	size_t length;
 };
 
+static inline bool value_has_bytes(const struct value *value)
+{
+	return value->kind >= VALUE_STRING && value->kind != VALUE_NULL;
+}
+
 /* What all events of one site, or of alike sites, share. Lives as long as the sink. */
 struct event_shape {
 	uint32_t index; /* dense from 0, so that a sink can keep things by shape */
@@ -52,7 +57,9 @@ struct event {
 	struct value comm;
 	const struct value *values;
 	const struct stack *stack; /* or NULL */
-	bool is_span;		   /* --latency with --slower-than, or in a timeline */
+	const void *sample;	   /* or a raw stack (stack/raw.h), for a recording */
+	size_t sample_size;
+	bool is_span; /* --latency with --slower-than, or in a timeline */
 	uint64_t duration_ns;
 };
 

@@ -242,7 +242,7 @@ void render_callers(struct buffer *out, const struct stack *stack, size_t limit)
 
 bool stack_is_complete(const struct stack *stack)
 {
-	return !strcmp(stack->end, "complete");
+	return !strcmp(stack->end, STACK_END_COMPLETE);
 }
 
 void text_cache_grow(struct text_cache *cache, size_t index)

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "output/event.h"
-
-#define NS_PER_SECOND 1000000000
 
 /* A name from a file or a process. */
 void render_text(struct buffer *out, const char *text);

@@ -1,8 +1,8 @@
 #include "output/sink.h"
 
 #include <errno.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "output/file.h"
 #include "output/format.h"
 #include "output/summary.h"
@@ -65,10 +65,8 @@ static int output_flush(struct sink *sink, struct error *err)
 static int output_attached(struct sink *sink, size_t sites, struct error *err)
 {
 	struct output *output = output_of(sink);
-	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	output->attached_ns = now.tv_sec * 1000000000ULL + now.tv_nsec;
+	output->attached_ns = clock_now();
 	if (output->format->attached)
 		output->format->attached(output, sites);
 	else if (!output->options.is_replay)

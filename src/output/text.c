@@ -76,7 +76,7 @@ void text_stack(struct buffer *out, const struct stack *stack)
 
 void text_clock(struct buffer *out, uint64_t wall_ns)
 {
-	time_t second = (time_t)(wall_ns / NS_PER_SECOND);
+	time_t second = (time_t)(wall_ns / SECOND_NS);
 	struct tm local = { 0 };
 
 	localtime_r(&second, &local);
@@ -88,15 +88,15 @@ static void add_time(struct output *output, uint64_t time_ns)
 	struct text *text = output->state;
 	uint64_t wall_ns = time_ns + output->options.wall_offset_ns;
 
-	if (!text->clock.length || text->second != wall_ns / NS_PER_SECOND) {
-		text->second = wall_ns / NS_PER_SECOND;
+	if (!text->clock.length || text->second != wall_ns / SECOND_NS) {
+		text->second = wall_ns / SECOND_NS;
 		text->clock.length = 0;
 		text_colour(&text->clock, output->writer.has_colour, COLOUR_DIM);
 		text_clock(&text->clock, wall_ns);
 		buffer_add_byte(&text->clock, '.');
 	}
 	buffer_add_buffer(output->out, &text->clock);
-	render_digits(output->out, wall_ns % NS_PER_SECOND / 1000, 6);
+	render_digits(output->out, wall_ns % SECOND_NS / 1000, 6);
 }
 
 static void describe_thread(struct buffer *out, bool has_colour, const struct event *event)

@@ -37,7 +37,7 @@ static void add_identity(struct buffer *out, const struct aggregate *aggregate,
 static double *take_rates(struct top *top, const struct aggregate *aggregate)
 {
 	double *rates = xcalloc(aggregate->row_count + 1, sizeof(*rates));
-	double seconds = (double)(aggregate->time_ns - top->time_ns) / NS_PER_SECOND;
+	double seconds = (double)(aggregate->time_ns - top->time_ns) / SECOND_NS;
 	struct buffer identity = { 0 };
 
 	for (size_t i = 0; i < aggregate->row_count; i++) {

@@ -9,8 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "output/file.h"
-
 #define COMMIT_BYTES 65536
 #define POLL_MS 100
 #define PATIENCE_MS 2000
@@ -72,7 +70,7 @@ static void ask_terminal(struct writer *writer)
 	writer->has_colour = writer->can_redraw && !(no_colour && *no_colour);
 }
 
-void writer_adopt(struct writer *writer, int fd, const char *path)
+static void writer_adopt(struct writer *writer, int fd, const char *path)
 {
 	struct stat status = { 0 };
 
@@ -92,7 +90,8 @@ void writer_adopt(struct writer *writer, int fd, const char *path)
 	survive_signal(SIGXFSZ);
 }
 
-int writer_open(struct writer *writer, const char *path, struct error *err)
+int writer_open_as(struct writer *writer, const char *path, enum file_policy policy,
+		   struct error *err)
 {
 	int fd;
 
@@ -101,11 +100,16 @@ int writer_open(struct writer *writer, const char *path, struct error *err)
 		writer_adopt(writer, STDOUT_FILENO, NULL);
 		return 0;
 	}
-	fd = file_create(path, FILE_OVERWRITE, err);
+	fd = file_create(path, policy, err);
 	if (fd < 0)
 		return fd;
 	writer_adopt(writer, fd, path);
 	return 0;
+}
+
+int writer_open(struct writer *writer, const char *path, struct error *err)
+{
+	return writer_open_as(writer, path, FILE_OVERWRITE, err);
 }
 
 static int wait_for_room(const struct writer *writer)

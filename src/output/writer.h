@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "output/file.h"
 
 /* Buffered output to standard output or a file. Append to `pending`. */
 struct writer {
@@ -21,8 +22,8 @@ struct writer {
 
 /* NULL or "-" is standard output. A new file is private to the user; see output/file.h. */
 int writer_open(struct writer *writer, const char *path, struct error *err);
-/* The same for a descriptor, which the writer now owns. */
-void writer_adopt(struct writer *writer, int fd, const char *path);
+int writer_open_as(struct writer *writer, const char *path, enum file_policy policy,
+		   struct error *err);
 
 /*
  * Writes all that is pending: -EPIPE if the reader has gone, -ENOSPC on a full disk. It waits for

@@ -2,12 +2,22 @@
 #pragma once
 
 #include "output/sink.h"
+#include "stack/raw.h"
 
 struct recorder_options {
 	const char *path; /* "-" is standard output */
 	bool overwrites;  /* --force */
 	int64_t wall_offset_ns;
+	bool has_stacks, has_lines;
+
+	/* With --stack=raw, when events have a `sample`: stacks_next_raw_file() and its argument.
+	 */
+	const struct raw_file *(*next_raw_file)(struct stacks *stacks);
+	struct stacks *stacks;
 };
 
-/* It takes events, whose shapes have their `site`, and no aggregates. */
+/* It takes events, whose values are those of their shape's site, and no aggregates. */
 int recorder_open(const struct recorder_options *options, struct sink **sink, struct error *err);
+
+/* Call it for every known site before `attached`, so that `report` can check names at once. */
+void recorder_declare(struct sink *sink, const struct site *site, uint32_t probe_index);
