@@ -362,6 +362,7 @@ VERIFIED_ONCE(1) long stack_send_sample(uint64_t slot)
 	if (bpf_map_lookup_elem(&stack_tokens, &walker->sample.token))
 		return WALK_DEFERRED;
 	size = stack_close_sample(slot);
+	KEEP_CHECKS(size);
 	if (size > sizeof(*walker) - offsetof(struct walker, sample) ||
 	    bpf_ringbuf_output(&stack_ring, &walker->sample, size, 0))
 		return WALK_RING_FULL;
