@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "cmd/command.h"
 #include "cmd/quantity.h"
 #include "query/grep.h"
@@ -16,9 +16,7 @@
 #define FOR_VIEWS (FOR_ATTACH | FOR_REPORT)
 #define FOR_ALL (FOR_EVENTS | FOR_EXPLAIN)
 
-#define MAX_STACK_FRAMES 1024
 #define MAX_KEY_LIMIT (1 << 26)
-#define MIN_INTERVAL_NS 1000000
 
 /* An option that has a letter is known by it. */
 enum option_id {
@@ -98,7 +96,7 @@ static const struct option_row {
 	{ 'o', FOR_EVENTS | FOR_RUN, "output", "FILE", "write to FILE" },
 	{ OPTION_FORCE, FOR_RECORD, "force", NULL, "replace FILE if it exists" },
 	{ OPTION_SYSROOT, FOR_REPORT, "sysroot", "DIR", "where the traced machine's files are" },
-	{ OPTION_MAX_FRAMES, FOR_EVENTS, "max-frames", "COUNT", "of a stack (default 128)" },
+	{ OPTION_MAX_FRAMES, FOR_LIVE, "max-frames", "COUNT", "of a stack (default 128)" },
 	{ OPTION_MAX_STRING, FOR_LIVE, "max-string", "SIZE",
 	  "of a string (default 4K, at most 64K)" },
 	{ OPTION_MAX_KEYS, FOR_VIEWS, "max-keys", "COUNT", "of an aggregate (default 262144)" },
@@ -149,7 +147,7 @@ static const struct command_help {
 	  "Writes the hits of probes to a file, for 'sdtrace report'.\n\n" PROBE_HELP,
 	  "  sdtrace record -o queries.sdt postgresql:query__start -p PID -d 1m\n"
 	  "  sdtrace record -o throws.sdt --stack libstdcxx:throw -- ./app\n" },
-	{ FOR_REPORT, "report", "FILE",
+	{ FOR_REPORT, "report", "FILE [PROBE...]",
 	  "Prints or aggregates a recording, as 'sdtrace attach' would have. Needs no "
 	  "privileges.\n",
 	  "  sdtrace report queries.sdt --count-by query\n"
@@ -436,7 +434,9 @@ static int check_operands(enum option_set command, struct options *options, stru
 		for (; target->command && *target->command; target->command++)
 			vec_push(&options->words, *target->command);
 		target->command = NULL;
-		return options->words.count == 1 ? 0 : error_set(err, EINVAL, "give one recording");
+		if (options->query.is_latency && options->words.count > 3)
+			return error_set(err, EINVAL, "--latency takes START and END after FILE");
+		return options->words.count ? 0 : error_set(err, EINVAL, "give a recording");
 	}
 	if (!options->words.count)
 		return error_set(err, EINVAL, "give a PROBE; 'sdtrace list' shows what there is");
@@ -463,21 +463,12 @@ static int check_query(enum option_set command, const struct options *options, s
 		return error_set(
 			err, EINVAL,
 			"-i prints aggregates; add --count-by, --sum, --hist or --latency");
-	if (interval_ns && interval_ns < MIN_INTERVAL_NS)
+	if (interval_ns && interval_ns < MILLISECOND_NS)
 		return error_set(err, EINVAL, "-i needs at least 1ms");
 	if (query->grep && grep_new(query->grep, &grep, err))
 		return -EINVAL;
 	grep_free(grep);
 	return 0;
-}
-
-static int64_t wall_offset_ns(void)
-{
-	struct timespec wall, monotonic;
-
-	clock_gettime(CLOCK_REALTIME, &wall);
-	clock_gettime(CLOCK_MONOTONIC, &monotonic);
-	return (wall.tv_sec - monotonic.tv_sec) * 1000000000 + wall.tv_nsec - monotonic.tv_nsec;
 }
 
 static int complete(enum option_set command, struct options *options, struct error *err)
@@ -495,8 +486,9 @@ static int complete(enum option_set command, struct options *options, struct err
 	options->sink.aggregates = options->query.aggregates;
 	options->sink.has_stacks = options->query.has_stack;
 	options->sink.has_spans = options->query.prints_spans;
+	options->sink.spans_overlap = options->query.pair_by;
 	options->sink.has_interval = options->tracer.loop.interval_ns != 0;
-	options->sink.wall_offset_ns = wall_offset_ns();
+	options->sink.wall_offset_ns = (int64_t)(clock_read(CLOCK_REALTIME) - clock_now());
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <strings.h>
 
-#define SECOND 1000000000ULL
+#include "base/clock.h"
 
 struct unit {
 	const char *name;
@@ -44,11 +44,11 @@ int parse_duration(const char *option, const char *text, uint64_t *ns, struct er
 		{ "ns", 1 },
 		{ "us", 1000 },
 		{ "ms", 1000000 },
-		{ "s", SECOND },
-		{ "", SECOND },
-		{ "m", 60 * SECOND },
-		{ "h", 3600 * SECOND },
-		{ "d", 86400 * SECOND },
+		{ "s", SECOND_NS },
+		{ "", SECOND_NS },
+		{ "m", 60 * SECOND_NS },
+		{ "h", 3600 * SECOND_NS },
+		{ "d", 86400 * SECOND_NS },
 		{ 0 },
 	};
 

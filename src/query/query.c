@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/memory.h"
+#include "script/script.h"
 
 int argument_position(const char *name)
 {
@@ -120,4 +121,23 @@ int query_complete(struct query *query, const char *format, struct error *err)
 	if (!query->key_limit)
 		query->key_limit = DEFAULT_KEY_LIMIT;
 	return 0;
+}
+
+int query_define_expressions(const struct query *query, struct script *script, struct error *err)
+{
+	const struct {
+		const char *name, *option, *text;
+	} expressions[] = {
+		{ "__filter", "--filter", query->filter },
+		{ "__sum", "--sum", query->sum },
+		{ "__hist", "--hist", query->hist },
+		{ "__pair", "--pair-by", query->pair_by },
+	};
+	int result = 0;
+
+	for (size_t i = 0; !result && i < ARRAY_SIZE(expressions); i++)
+		if (expressions[i].text)
+			result = script_define(script, expressions[i].name, expressions[i].option,
+					       expressions[i].text, err);
+	return result;
 }

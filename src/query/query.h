@@ -39,6 +39,11 @@ struct query {
 	enum stack_mode stack_mode;
 	uint32_t stack_frames;
 
+	/*
+	 * An end closes the latest open start of its process and thread, or pair_by value.
+	 * --filter, keys and the stack see the start; retval is the end's. Both hits of a span
+	 * share its fate: two are printed, filtered or lost. An unmatched hit counts as filtered.
+	 */
 	bool is_latency;
 	const char *pair_by;	 /* NULL: the thread */
 	bool prints_spans;	 /* --slower-than, or --latency in a timeline */
@@ -53,6 +58,11 @@ int query_add_keys(struct query *query, char *list, struct error *err);
 
 /* Fills in the defaults and what the format implies. -EINVAL for flags that conflict. */
 int query_complete(struct query *query, const char *format, struct error *err);
+
+struct script;
+
+/* Makes __filter, __sum, __hist and __pair stand for those flags' expressions. */
+int query_define_expressions(const struct query *query, struct script *script, struct error *err);
 
 /* N for the name argN, or -1. */
 int argument_position(const char *name);

@@ -1,0 +1,51 @@
+/* The sites that a command line's PROBEs name, each once. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/table.h"
+#include "query/query.h"
+#include "target/target.h"
+
+/* With --latency, the probe_index of a site is its role. */
+enum {
+	PROBE_START,
+	PROBE_STOP,
+};
+
+struct choice {
+	struct site *site;
+	uint32_t probe_index;
+};
+
+struct selection {
+	const struct query *query;
+	struct target *target;
+	VEC(const char *) probes;
+	bool times_functions;	    /* --latency with one PROBE, from which both are made */
+	VEC(struct choice) choices; /* only grows */
+	struct table places;
+	struct buffer place;
+	struct arena arena;
+};
+
+/* Resolves the probes. -EINVAL for wrong usage. Release the selection either way. */
+int selection_init(struct selection *selection, const struct query *query, struct target *target,
+		   const char *const *probes, size_t probe_count, struct error *err);
+void selection_release(struct selection *selection);
+
+/* -EINVAL for a --count-by key that no site has. Needs only `query` and `choices`. */
+int selection_check_keys(const struct selection *selection, struct error *err);
+
+/* Adds the sites in a file that was mapped later. */
+int selection_extend(struct selection *selection, struct image *image, struct error *err);
+
+/* The number of sites, without those that only raise a semaphore. */
+size_t selection_site_count(const struct selection *selection);
+
+uint32_t selection_probe_index(struct selection *selection, const struct site *site);
+
+/* After a run without hits: says what was attached, and the likely reason. */
+void selection_explain_silence(const struct selection *selection);
+
+/* By its name, argN or retval; or NULL. */
+const struct argument *site_argument(const struct site *site, const char *name);

@@ -1,0 +1,278 @@
+#include "query/translate.h"
+
+#include <inttypes.h>
+
+#include "query/pairing.h"
+
+/* A map without keys needs no lookup, but each is one more clause to compile and verify. */
+#define MAX_LABELS_WITH_OWN_COUNTER 32
+
+void translation_declare_map(struct translation *translation, const char *name, int index)
+{
+	buffer_printf(&translation->declarations, "let %s", name);
+	if (index >= 0)
+		buffer_add_signed(&translation->declarations, index);
+	buffer_printf(&translation->declarations, " = hash(%" PRIu32 ");\n",
+		      translation->query->key_limit);
+}
+
+static void describe_layout(const struct translation *translation, const struct layout *layout,
+			    struct buffer *out)
+{
+	const struct query *query = translation->query;
+	const struct site *site = layout->hit.site;
+
+	/* The types of maps are fixed once they are loaded, so later files get their own. */
+	buffer_add(out, &translation->translated, sizeof(translation->translated));
+	buffer_add_byte(out, layout->hit.end_site ? 'e' : 's');
+	columns_describe(&layout->columns, out);
+	if (!query->sum && !query->hist && !query->is_latency)
+		return;
+	/* The sign of a sample follows from the arguments, and a span's names are its start's. */
+	for (size_t i = 0; i < site->argument_count; i++) {
+		buffer_add(out, site->arguments[i].name, strlen(site->arguments[i].name) + 1);
+		argument_describe(&site->arguments[i], out);
+	}
+	if (site->kind == SITE_RETURN)
+		argument_describe(&site->retval, out);
+}
+
+static void register_layout(struct translation *translation, struct layout *layout)
+{
+	if (!layout->hit.end_site) {
+		layout->index = translation->starts.count;
+		vec_push(&translation->starts, layout);
+		pairing_declare_start(translation, layout);
+		return;
+	}
+	layout->index = translation->layouts.count;
+	vec_push(&translation->layouts, layout);
+	if (!aggregates_in_kernel(translation->query) ||
+	    !columns_field_count(&layout->columns, true))
+		return;
+	translation_declare_map(translation, MAP_TALLY, (int)layout->index);
+	if (has_separate_sum(translation->query))
+		translation_declare_map(translation, MAP_SUM_BESIDE, (int)layout->index);
+}
+
+const struct layout *translation_layout(struct translation *translation, const struct hit_kind *hit)
+{
+	struct layout layout = { .hit = *hit };
+	struct buffer description = { 0 };
+	struct table_entry *entry;
+
+	columns_init(&layout.columns, translation->query, hit);
+	describe_layout(translation, &layout, &description);
+	entry = table_intern(&translation->layout_by_description, description.data,
+			     description.length);
+	buffer_free(&description);
+	if (!entry->value) {
+		entry->value = arena_copy(&translation->arena, &layout, sizeof(layout));
+		register_layout(translation, entry->value);
+	}
+	return entry->value;
+}
+
+static void add_fields(struct translation *translation, const struct layout *layout)
+{
+	columns_spell(&layout->columns, translation->query->is_latency ? "$held" : NULL,
+		      &translation->clause);
+}
+
+static void add_emit(struct translation *translation, const struct layout *layout)
+{
+	const struct query *query = translation->query;
+	struct buffer *text = &translation->clause;
+
+	buffer_printf(text, "__emit(%" PRIu32 ", %s, ", layout->index,
+		      query->is_latency ? "$start" : "nsecs(monotonic)");
+	add_fields(translation, layout);
+	buffer_printf(text, "%s%s%s);\n", query->sum ? ", $sum" : "", query->hist ? ", $hist" : "",
+		      query->is_latency ? ", $duration" : "");
+}
+
+static void add_tally(struct translation *translation, const struct layout *layout)
+{
+	const struct query *query = translation->query;
+	bool has_key = columns_field_count(&layout->columns, true);
+	struct buffer *text = &translation->clause;
+
+	if (has_separate_sum(query)) {
+		const char *key = has_key ? "[$key]" : "";
+
+		if (has_key) {
+			buffer_add_text(text, "$key = (");
+			add_fields(translation, layout);
+			buffer_add_text(text, ");\n");
+		}
+		buffer_printf(text, MAP_SUM_BESIDE "%" PRIu32 "%s = sum($sum);\n", layout->index,
+			      key);
+		buffer_printf(text, MAP_TALLY "%" PRIu32 "%s", layout->index, key);
+	} else {
+		buffer_printf(text, MAP_TALLY "%" PRIu32 "%s", layout->index, has_key ? "[" : "");
+		add_fields(translation, layout);
+		buffer_add_text(text, has_key ? "]" : "");
+	}
+	if (query->is_latency)
+		buffer_printf(text, " = hist($duration, %d);\n", LATENCY_BITS);
+	else if (query->hist)
+		buffer_printf(text, " = hist($hist, %d);\n", HIST_BITS);
+	else
+		buffer_add_text(text, query->sum ? " = sum($sum);\n" : " = count();\n");
+}
+
+void translation_add_outcome(struct translation *translation, const struct hit_kind *hit)
+{
+	const struct layout *layout = translation_layout(translation, hit);
+	uint64_t limit = translation->query->event_limit;
+
+	if (!aggregates_in_kernel(translation->query)) {
+		add_emit(translation, layout);
+		return;
+	}
+	/* Tickets are drawn atomically, so that exactly `limit` hits count. */
+	if (limit)
+		buffer_printf(&translation->clause,
+			      "$ticket = @tickets++;\n"
+			      "if ($ticket >= %" PRIu64 ") { __emit(%d); }\n"
+			      "if ($ticket >= %" PRIu64 ") { " COUNT_SURPLUS
+			      " = count(); return; }\n",
+			      limit - 1, TAG_LIMIT, limit);
+	add_tally(translation, layout);
+}
+
+static void write_plain_clause(struct translation *translation, const struct hit_kind *hit)
+{
+	const struct query *query = translation->query;
+	struct buffer *text = &translation->clause;
+
+	if (query->filter)
+		buffer_add_text(text, "if (__filter) { } else {\n"
+				      "if (__read_failed()) { " COUNT_UNREADABLE " = count(); }\n"
+				      "else { " COUNT_FILTERED " = count(); }\n"
+				      "return;\n}\n");
+	if (query->sum)
+		buffer_add_text(text, "$sum = __integer(__sum);\n");
+	if (query->hist)
+		buffer_add_text(text, "$hist = __integer(__hist);\n");
+	if (query->filter || query->sum || query->hist)
+		buffer_add_text(text, "if (__read_failed()) { " COUNT_UNREADABLE
+				      " = count(); return; }\n");
+	translation_add_outcome(translation, hit);
+}
+
+static void write_clause(struct translation *translation, const struct choice *choice,
+			 bool has_fixed_label)
+{
+	struct hit_kind hit = { choice->site, choice->site, has_fixed_label };
+
+	translation->clause.length = 0;
+	buffer_add_text(&translation->clause, "{\n");
+	if (!choice->site->is_silent) {
+		if (!translation->query->is_latency)
+			write_plain_clause(translation, &hit);
+		else if (choice->probe_index == PROBE_START)
+			pairing_write_start(translation, choice->site, has_fixed_label);
+		else
+			pairing_write_end(translation, choice->site);
+	}
+	buffer_add_text(&translation->clause, "}\n");
+}
+
+static int bind_clause(struct translation *translation, struct site *site, struct error *err)
+{
+	struct buffer *text = &translation->declarations;
+	struct table_entry *entry = table_intern(
+		&translation->clause_by_text, translation->clause.data, translation->clause.length);
+
+	if (!entry->value) {
+		uint32_t clause = script_clause_count(translation->script);
+		int result;
+
+		entry->value = arena_copy(&translation->arena, &clause, sizeof(clause));
+		buffer_add(text, translation->clause.data, translation->clause.length);
+		result = script_parse(translation->script, "the script made from the options",
+				      text->data, text->length, err);
+		text->length = 0;
+		if (result)
+			return result;
+	}
+	script_bind(translation->script, *(const uint32_t *)entry->value, site);
+	return 0;
+}
+
+static bool is_end(const struct translation *translation, const struct choice *choice)
+{
+	return translation->query->is_latency && choice->probe_index == PROBE_STOP;
+}
+
+/* Whether each label is worth a layout of its own, which spares hits a string in their key. */
+static bool labels_are_fixed(const struct translation *translation)
+{
+	const struct selection *selection = translation->selection;
+	const struct query *query = translation->query;
+	bool is_only_key = query->key_count == 1 && !query->has_stack && !query->is_latency;
+	struct table labels = { 0 };
+	size_t count;
+
+	for (size_t i = translation->translated; i < selection->choices.count; i++) {
+		const struct choice *choice = &selection->choices.items[i];
+
+		if (!is_end(translation, choice) && !choice->site->is_silent)
+			table_intern(&labels, choice->site->label, strlen(choice->site->label));
+	}
+	count = labels.entries.count;
+	table_free(&labels);
+	return count <= (is_only_key ? MAX_LABELS_WITH_OWN_COUNTER : 1);
+}
+
+int translation_extend(struct translation *translation, struct error *err)
+{
+	const struct selection *selection = translation->selection;
+	bool has_fixed_label = labels_are_fixed(translation);
+	int result = 0;
+
+	/* Ends go last, since each must know every kind of start. */
+	for (int ends = 0; ends <= 1; ends++) {
+		for (size_t i = translation->translated; !result && i < selection->choices.count;
+		     i++) {
+			const struct choice *choice = &selection->choices.items[i];
+
+			if (is_end(translation, choice) != ends)
+				continue;
+			write_clause(translation, choice, has_fixed_label);
+			result = bind_clause(translation, choice->site, err);
+		}
+	}
+	translation->translated = selection->choices.count;
+	return result ? result : script_check(translation->script, err);
+}
+
+int translation_init(struct translation *translation, const struct selection *selection,
+		     struct error *err)
+{
+	const struct query *query = selection->query;
+	struct script_options options = { .is_internal = true,
+					  .string_capacity = query->string_limit };
+	int result;
+
+	*translation = (struct translation){
+		.query = query,
+		.selection = selection,
+		.script = script_new(&options),
+	};
+	result = query_define_expressions(query, translation->script, err);
+	return result ? result : translation_extend(translation, err);
+}
+
+void translation_release(struct translation *translation)
+{
+	script_free(translation->script);
+	vec_free(&translation->layouts);
+	vec_free(&translation->starts);
+	table_free(&translation->layout_by_description);
+	table_free(&translation->clause_by_text);
+	buffer_free(&translation->declarations);
+	buffer_free(&translation->clause);
+	arena_free(&translation->arena);
+}
