@@ -35,14 +35,22 @@ enum side_record {
 	SIDE_RECORD_SCOPE,
 };
 
-/* One for each CPU, in the "counters" map; added to atomically. Only sums mean anything. */
+/* One for each scratch slot, in the "counters" map, and a last one that all hits share. */
 struct hit_counters {
 	uint64_t entered, finished; /* equal once no hit is in flight */
 	uint64_t filtered;	    /* every predicate was false */
-	uint64_t lost_ring;	    /* records that the ring had no room for */
+	uint64_t lost_ring;	    /* events, or else records, that the ring had no room for */
 	uint64_t lost_scratch;	    /* hits that found no free scratch slot */
 	uint64_t lost_update;	    /* map updates that failed */
-	uint64_t unused[2];
+	uint64_t folded;	    /* hits of further probes at the same address */
+	uint64_t unused;
+};
+
+/* The one field of print(@map), clear() and zero(). */
+struct map_action {
+	uint64_t epoch;
+	uint32_t dropped_word; /* the state word that tells user space if the record is lost */
+	uint32_t earlier;      /* the record's previous map action in the scratch, or 0 */
 };
 
 /* The "control" map, which user space maps into its memory. */

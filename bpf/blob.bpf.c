@@ -1,0 +1,186 @@
+/* Copying, comparing and digesting what is in the scratch. */
+#include "bpf/scratch.h"
+
+#define WORD 8
+#define WORDS_A_STEP 4
+#define STEP ((int64_t)WORD * WORDS_A_STEP)
+
+static __always_inline uint32_t length_of(uint64_t blob)
+{
+	return ((struct blob *)in_scratch(blob))->length;
+}
+
+static __always_inline uint64_t bytes_of(uint64_t blob)
+{
+	return blob + sizeof(struct blob);
+}
+
+static __always_inline void move(uint64_t to, uint64_t from, uint64_t size)
+{
+	bpf_probe_read_kernel(in_scratch(to), movable(size), in_scratch(from));
+}
+
+/* The word with all but its first `count` bytes zeroed; count may be any number. No branches. */
+static __always_inline uint64_t first_bytes(uint64_t word, int64_t count)
+{
+	uint64_t is_partial = (count - WORD) >> 63, is_past_end = count >> 63;
+
+	KEEP_CHECKS(is_partial);
+	KEEP_CHECKS(is_past_end);
+	return word & ~(-1ULL << (count & 7) * 8 & is_partial) & ~is_past_end;
+}
+
+/* Returns the bytes that the copy takes in a record. */
+VERIFIED_ONCE(3) long blob_copy(uint64_t to, uint64_t from, uint64_t capacity)
+{
+	struct blob header = *(struct blob *)in_scratch(from);
+
+	if (header.length > capacity) {
+		header.length = capacity;
+		header.flags |= BLOB_CUT;
+	}
+	*(struct blob *)in_scratch(to) = header;
+	move(bytes_of(to), bytes_of(from), header.length);
+	return (long)sizeof(header) + ((header.length + WORD - 1) & -WORD);
+}
+
+VERIFIED_ONCE(3) long blob_append(uint64_t to, uint64_t from, uint64_t capacity)
+{
+	struct blob *blob = in_scratch(to);
+	const struct blob *tail = in_scratch(from);
+	uint64_t room = capacity - blob->length, length = tail->length;
+
+	blob->flags |= tail->flags & ~BLOB_NULL;
+	if (length > room) {
+		length = room;
+		blob->flags |= BLOB_CUT;
+	}
+	move(bytes_of(to) + blob->length, bytes_of(from), length);
+	blob->length += length;
+	return 0;
+}
+
+static long end_at_nul(uint32_t index, uint64_t *blob)
+{
+	if (*(char *)in_scratch(bytes_of(*blob) + index))
+		return 0;
+	*(struct blob *)in_scratch(*blob) = (struct blob){ .length = index };
+	return 1;
+}
+
+VERIFIED_ONCE(1) long blob_end_at_nul(uint64_t blob)
+{
+	return bpf_loop(length_of(blob), end_at_nul, &blob, 0);
+}
+
+struct comparison {
+	uint64_t left, right;
+	int64_t remaining;
+};
+
+/* Stops with bytes remaining only at a difference. */
+static long compare_word(uint32_t index __attribute__((unused)), struct comparison *c)
+{
+	uint64_t difference = *(uint64_t *)in_scratch(c->left) ^ *(uint64_t *)in_scratch(c->right);
+
+	if (first_bytes(difference, c->remaining))
+		return 1;
+	c->left += WORD;
+	c->right += WORD;
+	c->remaining -= WORD;
+	return 0;
+}
+
+VERIFIED_ONCE(3) long bytes_differ(uint64_t left, uint64_t right, uint64_t size)
+{
+	struct comparison comparison = { left, right, (int64_t)size };
+
+	bpf_loop((size + WORD - 1) / WORD, compare_word, &comparison, 0);
+	return comparison.remaining > 0;
+}
+
+VERIFIED_ONCE(3) long blobs_differ(uint64_t left, uint64_t right, uint64_t limit)
+{
+	uint64_t length = at_most(length_of(left), limit);
+
+	if (length != at_most(length_of(right), limit))
+		return 1;
+	return bytes_differ(bytes_of(left), bytes_of(right), length);
+}
+
+struct search {
+	uint64_t text, needle, size;
+	long position;
+};
+
+static long match_at(uint32_t position, struct search *search)
+{
+	if (bytes_differ(search->text + position, search->needle, search->size))
+		return 0;
+	search->position = position;
+	return 1;
+}
+
+VERIFIED_ONCE(2) long blob_find(uint64_t text, uint64_t needle)
+{
+	struct search search = { bytes_of(text), bytes_of(needle), length_of(needle), -1 };
+
+	if (search.size <= length_of(text))
+		bpf_loop(length_of(text) - search.size + 1, match_at, &search, 0);
+	return search.position;
+}
+
+struct digesting {
+	uint64_t low, high, from;
+	int64_t remaining;
+};
+
+/* The lanes see each word in opposite byte orders, so no difference cancels in both. */
+static __always_inline void mix(uint64_t *low, uint64_t *high, uint64_t word)
+{
+	*low = (*low ^ word) * 0x9e3779b97f4a7c15ULL;
+	*low ^= *low >> 32;
+	*high = (*high + __builtin_bswap64(word)) * 0xd6e8feb86659fd93ULL;
+	*high ^= *high >> 29;
+}
+
+static long digest_step(uint32_t index __attribute__((unused)), struct digesting *d)
+{
+	const uint64_t *words = in_scratch(d->from);
+	uint64_t low = d->low, high = d->high;
+	int64_t remaining = d->remaining;
+
+	if (remaining >= STEP)
+		for (int i = 0; i < WORDS_A_STEP; i++)
+			mix(&low, &high, words[i]);
+	else
+		for (int64_t i = 0; i < WORDS_A_STEP; i++)
+			mix(&low, &high, first_bytes(words[i], remaining - i * WORD));
+	*d = (struct digesting){ low, high, d->from + STEP, remaining - STEP };
+	return 0;
+}
+
+/* Adds bytes to the two words at `digest`. */
+VERIFIED_ONCE(3) long digest_bytes(uint64_t digest, uint64_t from, uint64_t size)
+{
+	uint64_t *lanes = in_scratch(digest);
+	struct digesting digesting = { lanes[0], lanes[1], from, (int64_t)size };
+
+	bpf_loop((size + STEP - 1) / STEP, digest_step, &digesting, 0);
+	lanes[0] = digesting.low;
+	lanes[1] = digesting.high;
+	return 0;
+}
+
+/* The helper fills the rest with NULs, so the length is the count of the other bytes. */
+void read_comm(struct blob *blob)
+{
+	const uint64_t low_bits = 0x7f7f7f7f7f7f7f7fULL;
+	uint64_t *words = (uint64_t *)blob->bytes, filled = 0;
+
+	bpf_get_current_comm(words, 2 * WORD);
+	for (int i = 0; i < 2; i++)
+		filled += ((((words[i] & low_bits) + low_bits) | words[i]) & ~low_bits) >> 7;
+	blob->length = filled * 0x0101010101010101ULL >> 56;
+	blob->flags = 0;
+}

@@ -1,0 +1,152 @@
+/* The start and the end of a hit: its scratch slot, its record, and the counting of both. */
+#include "bpf/scratch.h"
+
+extern struct hit_counters counters[];
+
+static struct hit_counters *counters_of(uint64_t slot)
+{
+	return &counters[at_most(slot, CONSTANT(slot_count))];
+}
+
+static struct hit_counters *shared_counters(void)
+{
+	return &counters[CONSTANT(slot_count)];
+}
+
+static bool is_active(void)
+{
+	return *(volatile uint32_t *)&control.is_active;
+}
+
+/* A slot is free while its two counts are equal, so one atomic both claims and counts. */
+static bool claim(uint64_t slot)
+{
+	struct hit_counters *own = counters_of(slot);
+	uint64_t finished = *(volatile uint64_t *)&own->finished;
+
+	return __sync_val_compare_and_swap(&own->entered, finished, finished + 1) == finished;
+}
+
+/* From the top, as the first slots are the ones that each CPU tries first. */
+static long try_spare_slot(uint32_t attempt, uint64_t *found)
+{
+	uint64_t slot = CONSTANT(slot_count) - 1 - attempt;
+
+	if (!claim(slot))
+		return 0;
+	*found = slot;
+	return 1;
+}
+
+static __always_inline uint64_t start(uint64_t slot, uint64_t record, uint64_t waits_for_ring)
+{
+	uint64_t offset = record + CONSTANT(record_room);
+
+	*(struct hit *)in_scratch(offset) = (struct hit){ .slot = slot,
+							  .record_start = record,
+							  .record_end = record,
+							  .waits_for_ring = waits_for_ring };
+	return offset;
+}
+
+/* The offset of the hit's struct hit, or -1 if it is not to run. */
+long hit_begin(void)
+{
+	uint64_t slot = bpf_get_smp_processor_id();
+
+	if (!claim(slot)) {
+		uint64_t found = CONSTANT(slot_count);
+
+		bpf_loop(CONSTANT(slot_count), try_spare_slot, &found, 0);
+		slot = found;
+	}
+	if (slot >= CONSTANT(slot_count)) {
+		__sync_fetch_and_add(&shared_counters()->lost_scratch, 1);
+		return -1;
+	}
+	/* User space switches off, then waits for claimed slots; so look again after claiming. */
+	if (!is_active()) {
+		counters_of(slot)->entered--;
+		return -1;
+	}
+	return (long)start(slot, slot * CONSTANT(slot_size), 0);
+}
+
+/* BEGIN, END and interval run one at a time, in a scratch map of their own. */
+long hit_begin_timed(uint64_t waits_for_ring)
+{
+	return (long)start(CONSTANT(slot_count), 0, waits_for_ring);
+}
+
+void hit_end(struct hit *hit)
+{
+	struct hit_counters *own = counters_of(hit->slot);
+
+	own->filtered += hit->filtered;
+	own->folded += hit->folded;
+#ifdef TRACE_ARCH_x86_64
+	__asm__ volatile("" ::: "memory");
+	*(volatile uint64_t *)&own->finished = own->entered;
+#else
+	/* Only x86 keeps stores in order without a barrier. */
+	__sync_lock_test_and_set(&own->finished, own->entered);
+#endif
+}
+
+static long try_to_send(uint32_t attempt __attribute__((unused)), uint64_t *offset)
+{
+	struct hit *hit = in_scratch(*offset);
+	uint64_t size = at_most(hit->record_end - hit->record_start, CONSTANT(record_room));
+
+	if (ring_send(in_scratch(hit->record_start), size))
+		return 0;
+	hit->record_end = hit->record_start;
+	return 1;
+}
+
+static long note_dropped_action(uint32_t index __attribute__((unused)), uint64_t *offset)
+{
+	struct hit *hit = in_scratch(*offset);
+	struct map_action *action = in_scratch(hit->last_map_action);
+
+	if (!hit->last_map_action)
+		return 1;
+	count_in_state(action->dropped_word);
+	hit->last_map_action = action->earlier;
+	return 0;
+}
+
+VERIFIED_ONCE(1) long record_send(uint64_t offset)
+{
+	volatile struct hit *hit = in_scratch(offset);
+
+	if (hit->record_end == hit->record_start)
+		return 0;
+	bpf_loop(hit->waits_for_ring ? MOST_ITERATIONS : 1, try_to_send, &offset, 0);
+	if (hit->record_end != hit->record_start) {
+		__sync_fetch_and_add(&shared_counters()->lost_ring, hit->events ? hit->events : 1);
+		bpf_loop(MOST_ITERATIONS, note_dropped_action, &offset, 0);
+		hit->waits_for_ring = 0;
+	}
+	hit->record_end = hit->record_start;
+	hit->last_map_action = 0;
+	hit->events = 0;
+	return 0;
+}
+
+/* Sends what there is if `size` more bytes would not fit. */
+VERIFIED_ONCE(2) long record_make_room(uint64_t offset, uint64_t size)
+{
+	const struct hit *hit = in_scratch(offset);
+
+	return hit->record_end + size > offset ? record_send(offset) : 0;
+}
+
+/* The first exit() gives the status. */
+void request_exit(int64_t status)
+{
+	if (!control.exit_called)
+		control.exit_status = status;
+	control.is_active = 0;
+	__sync_fetch_and_or(&control.exit_called, 1);
+}

@@ -1,0 +1,58 @@
+/* Updates of a script's maps that are more than one atomic instruction. */
+#include "bpf/scratch.h"
+
+uint64_t arithmetic(uint64_t left, uint64_t right, uint64_t how);
+
+/* The kernel inlines a lookup by rewriting the whole program, so a long one shares this. */
+void *map_find(struct bpf_map *map, const void *key)
+{
+	return bpf_map_lookup_elem(map, key);
+}
+
+/* Another thread may add the key first; then its entry is the one to use. */
+void *map_insert(struct bpf_map *map, const void *key)
+{
+	bpf_map_update_elem(map, key, zeroes, BPF_NOEXIST);
+	return bpf_map_lookup_elem(map, key);
+}
+
+struct exchange {
+	uint64_t *cell;
+	uint64_t operand, how, old;
+};
+
+static long try_to_raise(uint32_t attempt __attribute__((unused)), struct exchange *exchange)
+{
+	uint64_t old = *(volatile uint64_t *)exchange->cell;
+
+	if (old >= exchange->operand)
+		return 1;
+	return __sync_val_compare_and_swap(exchange->cell, old, exchange->operand) == old;
+}
+
+/* An atomic maximum. */
+void map_raise(uint64_t *cell, uint64_t value)
+{
+	struct exchange exchange = { .cell = cell, .operand = value };
+
+	if (*cell < value)
+		bpf_loop(MOST_ITERATIONS, try_to_raise, &exchange, 0);
+}
+
+static long try_to_apply(uint32_t attempt __attribute__((unused)), struct exchange *exchange)
+{
+	uint64_t old = *(volatile uint64_t *)exchange->cell;
+	uint64_t new = arithmetic(old, exchange->operand, exchange->how);
+
+	exchange->old = old;
+	return __sync_val_compare_and_swap(exchange->cell, old, new) == old;
+}
+
+/* An atomic arithmetic(). Returns the old value. */
+uint64_t map_apply(uint64_t *cell, uint64_t operand, uint64_t how)
+{
+	struct exchange exchange = { cell, operand, how, *cell };
+
+	bpf_loop(MOST_ITERATIONS, try_to_apply, &exchange, 0);
+	return exchange.old;
+}

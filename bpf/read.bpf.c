@@ -1,0 +1,151 @@
+/* Reads of the target's memory. A read that fails is counted, and never looks like a value. */
+#include "bpf/scratch.h"
+
+/* No architecture that we run on has smaller pages. */
+#define PAGE_SIZE 4096
+
+/* Only the sleeping helper can read a page that the target has not touched. */
+static __always_inline long read_target(const struct hit *hit, void *to, uint64_t size,
+					uint64_t address)
+{
+	if (hit->map_loops)
+		return bpf_probe_read_user(to, size, (void *)address);
+	return bpf_copy_from_user(to, size, (void *)address);
+}
+
+VERIFIED_ONCE(2) long note_fault(uint64_t hit, uint64_t failure)
+{
+	((struct hit *)in_scratch(hit))->faults++;
+	count_in_state(failure);
+	return 0;
+}
+
+VERIFIED_ONCE(3) long fetch_operand(uint64_t to, uint64_t address, uint64_t size)
+{
+	struct fetched *fetched = in_scratch(to);
+
+	fetched->value = 0;
+	fetched->has_failed =
+		bpf_copy_from_user(&fetched->value, at_most(size, 8), (void *)address);
+	return (long)fetched->value;
+}
+
+VERIFIED_ONCE(4) long read_scalar(uint64_t hit, uint64_t address, uint64_t size, uint64_t failure)
+{
+	long value = 0;
+
+	if (read_target(in_scratch(hit), &value, at_most(size, 8), address))
+		note_fault(hit, failure);
+	return value;
+}
+
+VERIFIED_ONCE(4)
+long read_memory(uint64_t hit, uint64_t to, uint64_t address, uint64_t size_and_failure)
+{
+	uint64_t size = movable((uint32_t)size_and_failure);
+
+	if (read_target(in_scratch(hit), in_scratch(to), size, address))
+		note_fault(hit, size_and_failure >> 32);
+	return 0;
+}
+
+static __always_inline long mark(struct blob *blob, uint32_t flags)
+{
+	blob->length = 0;
+	blob->flags = flags;
+	return 0;
+}
+
+VERIFIED_ONCE(5)
+long read_bytes(uint64_t hit, uint64_t to, uint64_t address, uint64_t length,
+		uint64_t capacity_and_failure)
+{
+	struct blob *blob = in_scratch(to);
+	uint32_t capacity = capacity_and_failure;
+
+	if (!address)
+		return mark(blob, BLOB_NULL);
+	blob->flags = length > capacity ? BLOB_CUT : 0;
+	blob->length = length > capacity ? capacity : length;
+	if ((int64_t)length >= 0 &&
+	    !read_target(in_scratch(hit), blob->bytes, movable(blob->length), address))
+		return 0;
+	note_fault(hit, capacity_and_failure >> 32);
+	return mark(blob, BLOB_UNREADABLE);
+}
+
+struct string_read {
+	uint64_t hit, to, address, size;
+	long result;
+};
+
+static __always_inline long read_present_pages(struct string_read *read)
+{
+	struct blob *blob = in_scratch(read->to);
+
+	return bpf_probe_read_user_str(blob->bytes, movable(read->size), (void *)read->address);
+}
+
+/* One page at a time, so that nothing past the string's end is touched. */
+static long touch_page_and_retry(uint32_t page, struct string_read *read)
+{
+	uint64_t address = (read->address & -PAGE_SIZE) + (uint64_t)page * PAGE_SIZE;
+	char byte;
+
+	if (read_target(in_scratch(read->hit), &byte, 1, page ? address : read->address))
+		return 1;
+	read->result = read_present_pages(read);
+	return read->result > 0;
+}
+
+/* Up to the NUL, `limit` bytes or the capacity. Only the capacity cuts a string. */
+VERIFIED_ONCE(5)
+long read_string(uint64_t hit, uint64_t to, uint64_t address, uint64_t limit,
+		 uint64_t capacity_and_failure)
+{
+	uint32_t capacity = capacity_and_failure;
+	struct string_read read = { hit, to, address, limit < capacity ? limit : capacity, 0 };
+	struct blob *blob = in_scratch(to);
+	char *last, next;
+
+	if (!address || !read.size)
+		return mark(blob, address ? 0 : BLOB_NULL);
+	read.result = read_present_pages(&read);
+	if (read.result <= 0)
+		bpf_loop(read.size / PAGE_SIZE + 2, touch_page_and_retry, &read, 0);
+	if (read.result <= 0) {
+		note_fault(hit, capacity_and_failure >> 32);
+		return mark(blob, BLOB_UNREADABLE);
+	}
+	blob->length = read.result - 1;
+	blob->flags = 0;
+	if ((uint64_t)read.result < read.size)
+		return 0;
+
+	/* The helper put a NUL in place of the last byte, and may not read one more. */
+	last = in_scratch(to + sizeof(*blob) + read.size - 1);
+	read_target(in_scratch(hit), last, 1, address + read.size - 1);
+	if (!*last)
+		return 0;
+	blob->length = read.size;
+	if (limit > capacity &&
+	    (read_target(in_scratch(hit), &next, 1, address + read.size) || next))
+		blob->flags = BLOB_CUT;
+	return 0;
+}
+
+long thread_pointer_64(uint64_t field_offset)
+{
+	long base = 0;
+
+	bpf_probe_read_kernel(&base, sizeof(base), (char *)bpf_get_current_task() + field_offset);
+	return base;
+}
+
+/* A 32-bit C library keeps it as the base of the thread's first segment descriptor. */
+long thread_pointer_32(uint64_t field_offset)
+{
+	uint64_t descriptor = thread_pointer_64(field_offset);
+
+	return (long)((descriptor >> 16 & 0xffffff) | (descriptor >> 56) << 24);
+}

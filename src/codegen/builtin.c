@@ -1,0 +1,262 @@
+/* NODE_CALL: the built-in values and functions that run in the kernel. */
+#include <string.h>
+
+#include "codegen/generator.h"
+
+enum half {
+	WHOLE,
+	LOW_HALF,
+	HIGH_HALF
+};
+
+/* Those that are one helper's result. */
+static const struct helper_value {
+	enum bpf_func_id helper;
+	enum half half;
+	bool is_namespaced;
+} helper_values[] = {
+	[BUILTIN_PID] = { BPF_FUNC_get_current_pid_tgid, HIGH_HALF, true },
+	[BUILTIN_TID] = { BPF_FUNC_get_current_pid_tgid, LOW_HALF, true },
+	[BUILTIN_INIT_PID] = { BPF_FUNC_get_current_pid_tgid, HIGH_HALF, false },
+	[BUILTIN_INIT_TID] = { BPF_FUNC_get_current_pid_tgid, LOW_HALF, false },
+	[BUILTIN_UID] = { BPF_FUNC_get_current_uid_gid, LOW_HALF, false },
+	[BUILTIN_GID] = { BPF_FUNC_get_current_uid_gid, HIGH_HALF, false },
+	[BUILTIN_CPU] = { BPF_FUNC_get_smp_processor_id, LOW_HALF, false },
+	[BUILTIN_CGROUP] = { BPF_FUNC_get_current_cgroup_id, WHOLE, false },
+	[BUILTIN_RAND] = { BPF_FUNC_get_prandom_u32, LOW_HALF, false },
+	[BUILTIN_JIFFIES] = { BPF_FUNC_jiffies64, WHOLE, false },
+	[BUILTIN_MONOTONIC_NS] = { BPF_FUNC_ktime_get_ns, WHOLE, false },
+	[BUILTIN_BOOT_NS] = { BPF_FUNC_ktime_get_boot_ns, WHOLE, false },
+	[BUILTIN_TAI_NS] = { BPF_FUNC_ktime_get_tai_ns, WHOLE, false },
+};
+
+static void gen_helper_value(struct generator *g, const struct helper_value *value)
+{
+	if (value->is_namespaced && g->plan->options.in_pid_namespace)
+		emit_call(&g->as, "current_pid_tgid");
+	else
+		emit_helper(&g->as, value->helper);
+	if (value->half == HIGH_HALF)
+		emit_alu_number(&g->as, BPF_RSH, R0, 32);
+	else if (value->half == LOW_HALF)
+		emit_extend(&g->as, R0, 4, false);
+}
+
+static void gen_elapsed(struct generator *g)
+{
+	emit_helper(&g->as, BPF_FUNC_ktime_get_ns);
+	emit_symbol(&g->as, R1, "control", 0);
+	emit_load(&g->as, 8, R1, R1, offsetof(struct control, start_ns));
+	emit_alu(&g->as, BPF_SUB, R0, R1);
+}
+
+/* The text of every site that was bound with this one, as blobs of one size, by binding. */
+struct text_table {
+	const char *map;
+	uint32_t stride;
+};
+
+static const struct text_table *text_table(struct generator *g, const struct node *node)
+{
+	struct table_entry *entry =
+		table_intern(&g->area->text_tables, &node->site_text, sizeof(node->site_text));
+	struct plan *plan = g->plan;
+	struct arena *arena = &plan->layout->arena;
+	size_t count = plan->bindings.count - g->area->first_binding, stride = 0;
+	const char **texts;
+	struct text_table *table;
+	char *blobs;
+
+	if (entry->value)
+		return entry->value;
+	texts = arena_alloc(arena, count, sizeof(*texts));
+	for (size_t i = 0; i < count; i++) {
+		texts[i] = node->site_text(plan->bindings.items[g->area->first_binding + i].site,
+					   arena);
+		if (strlen(texts[i]) > stride)
+			stride = strlen(texts[i]);
+	}
+	stride = sizeof(struct blob) + ROUND_UP(stride, 8);
+	blobs = arena_alloc(arena, count, stride);
+	for (size_t i = 0; i < count; i++) {
+		struct blob *blob = (struct blob *)(blobs + i * stride);
+
+		blob->length = strlen(texts[i]);
+		memcpy(blob->bytes, texts[i], blob->length);
+	}
+	entry->value = table = arena_new(arena, struct text_table);
+	*table = (struct text_table){ arena_printf(arena, "texts_%zu", plan->maps.count), stride };
+	vec_push(&plan->maps, { .name = table->map,
+				.type = BPF_MAP_TYPE_ARRAY,
+				.key_size = 4,
+				.value_size = count * stride,
+				.max_entries = 1,
+				.is_direct = true,
+				.initial = blobs });
+	return table;
+}
+
+static void gen_site_text(struct generator *g, const struct node *node, uint32_t place)
+{
+	const struct text_table *table = text_table(g, node);
+	size_t first = g->area->first_binding;
+	uint32_t copy = frame_take(g, table->stride);
+	struct assembler *as = &g->as;
+	struct label done = { 0 };
+
+	frame_load(g, R1, HIT(first_binding));
+	emit_alu_number(as, BPF_ADD, R1, (int64_t)g->scope.body->position - (int64_t)first);
+	emit_jump_if_number(as, BPF_JGE, R1, (int64_t)(g->plan->bindings.count - first), &done);
+	emit_alu_number(as, BPF_MUL, R1, table->stride);
+	emit_symbol(as, R0, table->map, 0);
+	emit_alu(as, BPF_ADD, R0, R1);
+	gen_copy(g, FRAME, copy, R0, 0, table->stride);
+	emit_label(as, &done);
+	frame_copy(g, place, copy, node->type);
+}
+
+/* A pointer that could not be read must not pass for NULL, nor such a length for 0. */
+static void gen_read_blob(struct generator *g, const struct node *node, uint32_t place)
+{
+	struct label is_known = { 0 }, done = { 0 };
+	struct assembler *as = &g->as;
+	uint32_t faults, address;
+
+	frame_load(g, R0, HIT(faults));
+	faults = frame_save(g, R0);
+	address = frame_take(g, 8);
+	gen_value(g, node->children[0], address);
+	if (node->child_count > 1)
+		gen_scalar(g, node->children[1]);
+	else
+		emit_number(as, R0, UINT64_MAX);
+	frame_load(g, R1, HIT(faults));
+	frame_load(g, R2, faults);
+	emit_jump_if(as, BPF_JEQ, R1, R2, &is_known);
+	frame_store_number(g, place, (uint64_t)BLOB_UNREADABLE << 32);
+	emit_jump(as, &done);
+
+	emit_label(as, &is_known);
+	emit_move(as, R1, FRAME_OFFSET);
+	frame_offset(g, R2, place);
+	frame_load(g, R3, address);
+	emit_move(as, R4, R0);
+	emit_number(as, R5,
+		    WITH_FAILURE(node->type->size, gen_failure_word(g, node, FAILURE_READ)));
+	emit_call(as, node->builtin == BUILTIN_STRING ? "read_string" : "read_bytes");
+	emit_label(as, &done);
+}
+
+/* Calls a routine on two blobs, and a number if there is one. */
+static void gen_on_two_blobs(struct generator *g, const struct node *node, const char *routine)
+{
+	uint32_t left = gen_place(g, node->children[0]), right = gen_place(g, node->children[1]);
+
+	if (node->child_count > 2) {
+		gen_scalar(g, node->children[2]);
+		emit_move(&g->as, R3, R0);
+	}
+	frame_offset(g, R1, left);
+	frame_offset(g, R2, right);
+	emit_call(&g->as, routine);
+}
+
+static void gen_strcat(struct generator *g, const struct node *node, uint32_t place)
+{
+	uint32_t tail;
+
+	frame_copy(g, place, gen_place(g, node->children[0]), node->type);
+	tail = gen_place(g, node->children[1]);
+	frame_offset(g, R1, place);
+	frame_offset(g, R2, tail);
+	emit_number(&g->as, R3, node->type->size);
+	emit_call(&g->as, "blob_append");
+}
+
+static void gen_stack(struct generator *g, const struct node *node, uint32_t place)
+{
+	if (g->scope.in_map_loop)
+		gen_refuse(
+			g, node->span,
+			"a stack cannot be taken in a loop over a map; put it in a variable first");
+	emit_move(&g->as, R1, CONTEXT);
+	frame_address(g, R2, place);
+	emit_number(&g->as, R3, node->type->stack_frames);
+	emit_number(&g->as, R4, node->type->stack_mode | g->scope.body->stack_flags);
+	frame_load(g, R5, HIT(slot));
+	emit_call(&g->as, "stack_capture");
+}
+
+static void gen_on_scalar(struct generator *g, const struct node *node, const char *routine,
+			  enum bpf_func_id helper)
+{
+	gen_scalar(g, node->children[0]);
+	emit_move(&g->as, R1, R0);
+	if (routine)
+		emit_call(&g->as, routine);
+	else
+		emit_helper(&g->as, helper);
+}
+
+static void gen_read_failed(struct generator *g)
+{
+	frame_load(g, R1, HIT(faults));
+	frame_load(g, R0, HIT(faults_asked));
+	frame_store(g, HIT(faults_asked), R1);
+	emit_alu(&g->as, BPF_SUB, R0, R1);
+	emit_alu_number(&g->as, BPF_RSH, R0, 63);
+}
+
+static void gen_call(struct generator *g, const struct node *node, uint32_t place)
+{
+	struct assembler *as = &g->as;
+
+	switch (node->builtin) {
+	case BUILTIN_NCPUS:
+		return emit_number(as, R0, g->plan->options.cpu_count);
+	case BUILTIN_ELAPSED:
+		return gen_elapsed(g);
+	case BUILTIN_COMM:
+		frame_address(g, R1, place);
+		return emit_call(as, "read_comm");
+	case BUILTIN_LOAD_BIAS:
+		return frame_load(g, R0, g->scope.body->fetched[FETCH_LOAD_BIAS]);
+	case BUILTIN_SITE_TEXT:
+		return gen_site_text(g, node, place);
+	case BUILTIN_STRING:
+	case BUILTIN_BYTES:
+		return gen_read_blob(g, node, place);
+	case BUILTIN_LENGTH:
+		return emit_load(as, 4, R0, FRAME, (int32_t)gen_place(g, node->children[0]));
+	case BUILTIN_STRNCMP:
+		return gen_on_two_blobs(g, node, "blobs_differ");
+	case BUILTIN_STRSTR:
+		return gen_on_two_blobs(g, node, "blob_find");
+	case BUILTIN_STRCAT:
+		return gen_strcat(g, node, place);
+	case BUILTIN_BSWAP:
+		gen_scalar(g, node->children[0]);
+		return emit_byte_swap(as, R0, node->type->size);
+	case BUILTIN_STACK:
+		return gen_stack(g, node, place);
+	case BUILTIN_STACK_DEPTH:
+		frame_address(g, R1, gen_place(g, node->children[0]));
+		return emit_call(as, "stack_depth");
+	case BUILTIN_SIGNAL:
+		return gen_on_scalar(g, node, NULL, BPF_FUNC_send_signal);
+	case BUILTIN_SIGNAL_THREAD:
+		return gen_on_scalar(g, node, NULL, BPF_FUNC_send_signal_thread);
+	case BUILTIN_EXIT:
+		return gen_on_scalar(g, node, "request_exit", BPF_FUNC_unspec);
+	case BUILTIN_READ_FAILED:
+		return gen_read_failed(g);
+	default:
+		return gen_helper_value(g, &helper_values[node->builtin]);
+	}
+}
+
+void gen_builtin(struct generator *g, const struct node *node, uint32_t place)
+{
+	gen_call(g, node, place);
+	gen_extend(g, R0, node->type);
+}

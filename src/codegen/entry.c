@@ -1,0 +1,254 @@
+/* A program's entry point: admit the hit, fetch the site's operands, run its handlers, send. */
+#include "codegen/route.h"
+
+/* What one hit's actions may take, beyond the largest of them, before a record is sent early. */
+#define RECORD_BYTES 32768
+
+/* Returns whether the actions may not all fit. */
+static bool reserve_record(struct generator *g, const struct survey *survey)
+{
+	uint32_t limit = RECORD_BYTES + survey->largest_action;
+	bool may_overflow = survey->repeats_actions || survey->record_bytes > limit;
+	uint32_t room = may_overflow ? limit : survey->record_bytes;
+
+	if (room > g->area->record_room)
+		g->area->record_room = room;
+	return may_overflow;
+}
+
+/* `matched` is a place that is set if the predicate holds, or 0. */
+static void gen_handler(struct generator *g, struct body *body, uint32_t matched)
+{
+	const struct handler *handler = body->handler;
+	struct scope outer = g->scope;
+	struct label done = { 0 };
+
+	body->variables =
+		arena_alloc(&g->plan->layout->arena, handler->variables.count, sizeof(uint32_t));
+	vec_for_each(variable, &handler->variables)
+		body->variables[(*variable)->index] =
+			frame_take(g, type_storage((*variable)->type));
+	g->scope.body = body;
+	g->scope.on_return = &done;
+	if (handler->predicate)
+		gen_jump_when(g, handler->predicate, false, &done);
+	if (matched)
+		frame_store_number(g, matched, 1);
+	gen_discard(g, handler->body);
+	emit_label(&g->as, &done);
+	g->scope = outer;
+}
+
+static void send_record(struct generator *g, const struct survey *survey)
+{
+	if (!survey->record_bytes)
+		return;
+	emit_move(&g->as, R1, FRAME_OFFSET);
+	emit_call(&g->as, "record_send");
+}
+
+static const struct variant *variant_of(const struct route_slice *slice, size_t index)
+{
+	return slice->route->variants.entries.items[slice->first_variant + index].value;
+}
+
+static struct body *place_bodies(struct generator *g, const struct route *route)
+{
+	struct body *bodies =
+		arena_alloc(&g->plan->layout->arena, route->step_count, sizeof(*bodies));
+	bool checks_record_room = reserve_record(g, &route->survey);
+
+	for (size_t i = 0; i < route->step_count; i++) {
+		bodies[i] = (struct body){ .handler = route->steps[i].handler,
+					   .position = i,
+					   .stack_flags = route->stack_flags,
+					   .checks_record_room = checks_record_room };
+		for (uint64_t left = route->steps[i].fetches; left; left &= left - 1)
+			bodies[i].fetched[__builtin_ctzll(left)] =
+				frame_take(g, sizeof(struct fetched));
+	}
+	return bodies;
+}
+
+static void gen_variant(struct generator *g, const struct route *route,
+			const struct variant *variant, struct body *bodies)
+{
+	for (size_t i = 0; i < route->step_count; i++) {
+		const struct site *site = g->plan->bindings.items[variant->first_binding + i].site;
+
+		emit_comment(&g->as, site->label);
+		for (uint64_t left = route->steps[i].fetches; left; left &= left - 1) {
+			unsigned int fetch = __builtin_ctzll(left);
+
+			gen_fetch(g, site, fetch, bodies[i].fetched[fetch]);
+			if (site_operand(site, fetch).kind != OPERAND_VALUE)
+				bodies[i].fallible_fetches |= 1ULL << fetch;
+		}
+	}
+}
+
+/* A binary search for the variant in HELD, which is from first to first + count - 1 of a slice. */
+static void gen_variants(struct generator *g, const struct route_slice *slice, size_t number,
+			 size_t first, size_t count, struct body *bodies, struct label *fetched)
+{
+	struct label upper = { 0 };
+	size_t half = count / 2;
+
+	if (count == 1) {
+		gen_variant(g, slice->route, variant_of(slice, first), bodies);
+		return emit_jump(&g->as, fetched);
+	}
+	emit_jump_if_number(&g->as, BPF_JGE, HELD, (int64_t)(number + first + half), &upper);
+	gen_variants(g, slice, number, first, half, bodies, fetched);
+	emit_label(&g->as, &upper);
+	gen_variants(g, slice, number, first + half, count - half, bodies, fetched);
+}
+
+static bool can_be_filtered(const struct route *route, uint32_t probe)
+{
+	for (size_t i = 0; i < route->step_count; i++)
+		if (route->steps[i].probe == probe && !route->steps[i].handler->predicate)
+			return false;
+	return true;
+}
+
+static void gen_handlers(struct generator *g, const struct route *route, struct body *bodies)
+{
+	uint32_t *matched = xcalloc(route->probe_count, sizeof(*matched));
+
+	for (uint32_t probe = 0; probe < route->probe_count; probe++) {
+		if (!can_be_filtered(route, probe))
+			continue;
+		matched[probe] = frame_take(g, 8);
+		frame_store_number(g, matched[probe], 0);
+	}
+	for (size_t i = 0; i < route->step_count; i++) {
+		emit_comment(&g->as, "the handler");
+		if (i) {
+			frame_store_number(g, HIT(has_returned), 0);
+			gen_copy(g, FRAME, HIT(faults_asked), FRAME, HIT(faults), 8);
+		}
+		gen_handler(g, &bodies[i], matched[route->steps[i].probe]);
+	}
+	for (uint32_t probe = 0; probe < route->probe_count; probe++) {
+		if (!matched[probe])
+			continue;
+		frame_load(g, R0, matched[probe]);
+		emit_alu_number(&g->as, BPF_XOR, R0, 1);
+		frame_load(g, R1, HIT(filtered));
+		emit_alu(&g->as, BPF_ADD, R0, R1);
+		frame_store(g, HIT(filtered), R0);
+	}
+	if (route->probe_count > 1)
+		frame_store_number(g, HIT(folded), route->probe_count - 1);
+	free(matched);
+}
+
+static void gen_slice(struct generator *g, const struct route_slice *slice, size_t number)
+{
+	struct label fetched = { 0 };
+	struct body *bodies;
+
+	g->scope = (struct scope){ 0 };
+	frame_take(g, sizeof(struct hit));
+	bodies = place_bodies(g, slice->route);
+	gen_variants(g, slice, number, 0, slice->variant_count, bodies, &fetched);
+	emit_label(&g->as, &fetched);
+	gen_handlers(g, slice->route, bodies);
+	send_record(g, &slice->route->survey);
+}
+
+/* The same search as among variants, among the slices. `number` is their first variant's. */
+static void gen_slices(struct generator *g, const struct route_slice *slices, size_t count,
+		       size_t number, struct label *done)
+{
+	size_t half = count / 2, upper_number = number;
+	struct label upper = { 0 };
+
+	if (count == 1) {
+		gen_slice(g, slices, number);
+		return emit_jump(&g->as, done);
+	}
+	for (size_t i = 0; i < half; i++)
+		upper_number += slices[i].variant_count;
+	emit_jump_if_number(&g->as, BPF_JGE, HELD, (int64_t)upper_number, &upper);
+	gen_slices(g, slices, half, number, done);
+	emit_label(&g->as, &upper);
+	gen_slices(g, slices + half, count - half, upper_number, done);
+}
+
+/* Leaves the cookie in HELD. Variant 0 is for silent taps. */
+static void admit_hit(struct generator *g, struct label *ignored)
+{
+	struct assembler *as = &g->as;
+
+	emit_comment(as, "is this hit wanted?");
+	emit_move(as, CONTEXT, R1);
+	emit_symbol(as, R0, "control", 0);
+	emit_load(as, 4, R0, R0, offsetof(struct control, is_active));
+	emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);
+	emit_helper(as, BPF_FUNC_get_attach_cookie);
+	emit_move(as, HELD, R0);
+	emit_extend(as, R0, 4, false);
+	emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);
+	if (g->plan->options.is_scoped) {
+		emit_call(as, "scope_admits");
+		emit_extend(as, R0, 4, false);
+		emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);
+	}
+	emit_call(as, "hit_begin");
+	emit_jump_if_number(as, BPF_JSLT, R0, 0, ignored);
+	emit_move(as, FRAME_OFFSET, R0);
+	frame_enter(g);
+}
+
+static void finish_program(struct generator *g)
+{
+	emit_number(&g->as, R0, 0);
+	emit_exit(&g->as);
+	gen_outlines(g);
+}
+
+void gen_tap_program(struct generator *g, const struct route_slice *slices, size_t count)
+{
+	struct label done = { 0 }, ignored = { 0 };
+	struct assembler *as = &g->as;
+
+	emit_function(as, "sdtrace_probe", -1);
+	if (!count)
+		return finish_program(g);
+	admit_hit(g, &ignored);
+	emit_move(as, R0, HELD);
+	emit_alu_number(as, BPF_RSH, R0, 32);
+	frame_store(g, HIT(first_binding), R0);
+	emit_extend(as, HELD, 4, false);
+	gen_slices(g, slices, count, 1, &done);
+	emit_label(as, &done);
+	emit_comment(as, "count the hit and free its scratch");
+	emit_move(as, R1, FRAME);
+	emit_call(as, "hit_end");
+	emit_label(as, &ignored);
+	finish_program(g);
+}
+
+void gen_timed_program(struct generator *g, const struct handler *handler)
+{
+	struct body *body = arena_new(&g->plan->layout->arena, struct body);
+	struct survey survey = { 0 };
+
+	survey_add_handler(&survey, handler);
+	if (survey.needs_context)
+		gen_refuse(g, handler->body->span,
+			   "BEGIN, END and interval have no registers or stack; use a probe");
+	*body = (struct body){ .handler = handler,
+			       .checks_record_room = reserve_record(g, &survey) };
+	emit_function(&g->as, "sdtrace_timed", -1);
+	emit_number(&g->as, R1, handler->timed->kind != PROBE_INTERVAL);
+	emit_call(&g->as, "hit_begin_timed");
+	emit_move(&g->as, FRAME_OFFSET, R0);
+	frame_enter(g);
+	frame_take(g, sizeof(struct hit));
+	gen_handler(g, body, 0);
+	send_record(g, &survey);
+	finish_program(g);
+}

@@ -1,0 +1,126 @@
+/*
+ * The code generator's state, and what its files call of each other.
+ *
+ * It is an accumulator machine over the hit's frame in the scratch map (bpf/hit.h). A scalar is
+ * computed into R0, always extended to 64 bits; anything else is computed into a place in the
+ * frame. Loop bodies, and the parts of a long block, become functions that are written after the
+ * entry point.
+ */
+#pragma once
+
+#include "bpf/hit.h"
+#include "codegen/assembler.h"
+#include "codegen/layout.h"
+#include "codegen/survey.h"
+
+#define CONTEXT R6	/* the registers at the hit */
+#define HELD R7		/* survives calls, but not the code of another node */
+#define FRAME_OFFSET R8 /* of the struct hit in the scratch, for routines */
+#define FRAME R9	/* the same as a pointer */
+
+#define HIT(field) ((uint32_t)offsetof(struct hit, field))
+
+/* The programs that share one scratch map. */
+struct scratch_area {
+	uint32_t frame_size, record_room;
+	size_t first_binding;
+	struct table text_tables; /* by site_text function: struct text_table */
+};
+
+/* One handler, as it runs in one route. */
+struct body {
+	const struct handler *handler;
+	uint32_t position; /* among its tap's bindings */
+	uint32_t stack_flags;
+	bool checks_record_room;
+	uint32_t fetched[FETCH_COUNT]; /* places of struct fetched */
+	uint64_t fallible_fetches;
+	uint32_t *variables; /* places */
+};
+
+/* What holds at one point of the code. */
+struct scope {
+	const struct body *body;
+	uint32_t free_place;
+	unsigned int depth; /* of calls */
+	bool in_map_loop, in_part;
+	struct label *on_break, *on_continue, *on_return;
+};
+
+/* A function that is yet to be written. */
+struct outline {
+	const char *name;
+	const struct node *node;
+	size_t first, end; /* a block's statements */
+	uint32_t place;	   /* of a loop's own words */
+	bool has_context;
+	struct scope scope;
+};
+
+struct generator {
+	struct assembler as;
+	struct plan *plan;
+	struct scratch_area *area;
+	struct scope scope;
+	VEC(struct outline) outlines;
+	unsigned int inline_lookups; /* how many more there may be */
+	struct error *err;
+	int status; /* of the first failure; code goes on being written, and is thrown away */
+};
+
+/* frame.c */
+void gen_refuse(struct generator *g, struct span span, const char *message);
+uint32_t gen_failure_word(struct generator *g, const struct node *node, enum failure_kind kind);
+void gen_count_failure(struct generator *g, const struct node *node, enum failure_kind kind);
+uint32_t frame_take(struct generator *g, uint32_t size);
+void frame_enter(struct generator *g); /* FRAME from FRAME_OFFSET */
+void frame_load(struct generator *g, enum reg to, uint32_t place);
+void frame_store(struct generator *g, uint32_t place, enum reg from);
+void frame_store_number(struct generator *g, uint32_t place, uint64_t number);
+void frame_add(struct generator *g, uint32_t place, int32_t number);
+uint32_t frame_save(struct generator *g, enum reg from);
+void frame_offset(struct generator *g, enum reg to, uint32_t place);
+void frame_address(struct generator *g, enum reg to, uint32_t place);
+void frame_zero(struct generator *g, uint32_t place, const struct type *type);
+void frame_copy(struct generator *g, uint32_t to, uint32_t from, const struct type *type);
+/* A register that held an offset in the scratch then points there. Uses R5. */
+void gen_scratch_pointer(struct generator *g, enum reg reg);
+/* Between any two pointers but R1 to R5. Keeps only the registers that survive calls. */
+void gen_copy(struct generator *g, enum reg to, uint32_t to_offset, enum reg from,
+	      uint32_t from_offset, uint32_t size);
+
+/* expression.c */
+void gen_scalar(struct generator *g, const struct node *node);
+void gen_value(struct generator *g, const struct node *node, uint32_t place);
+uint32_t gen_place(struct generator *g, const struct node *node);
+void gen_discard(struct generator *g, const struct node *node);
+/* Computes a node into R0 if it is a scalar, else into `place`. */
+void gen_node(struct generator *g, const struct node *node, uint32_t place);
+void gen_extend(struct generator *g, enum reg reg, const struct type *type);
+
+/* operator.c */
+void gen_operator(struct generator *g, const struct node *node);
+void gen_jump_when(struct generator *g, const struct node *condition, bool truth,
+		   struct label *target);
+int alu_operation(enum operation operation);
+uint64_t gen_arithmetic_code(struct generator *g, const struct node *node);
+
+/* convert.c */
+void gen_convert(struct generator *g, const struct node *node, uint32_t place);
+enum number_form number_form(const struct type *type);
+
+/* builtin.c */
+void gen_builtin(struct generator *g, const struct node *node, uint32_t place);
+
+/* control.c */
+void gen_control(struct generator *g, const struct node *node, uint32_t place);
+void gen_outlines(struct generator *g);
+
+/* map_code.c */
+void gen_map_operation(struct generator *g, const struct node *node, uint32_t place);
+void gen_map_value(struct generator *g, const struct map *map, enum reg entry, uint32_t place);
+void gen_state_address(struct generator *g, enum reg to, uint32_t word);
+const struct map_layout *gen_map_layout(const struct generator *g, const struct map *map);
+
+/* action.c */
+void gen_action(struct generator *g, const struct node *node);

@@ -1,0 +1,118 @@
+#include "codegen/layout.h"
+
+#include "bpf/hit.h"
+#include "script/buckets.h"
+
+#define DEFAULT_MAP_ENTRIES 16384
+#define LARGEST_PLAIN_KEY 64
+/* How many clears of a map without keys may wait for user space. */
+#define PENDING_EPOCHS 4096
+
+bool type_holds_blob(const struct type *type)
+{
+	for (size_t i = 0; type_is_tuple(type) && i < type->member_count; i++)
+		if (type_holds_blob(type->members[i].type))
+			return true;
+	return type_is_blob(type);
+}
+
+/* Word 0 is never given out, so that it can mean "none". */
+static uint32_t take_state(struct plan_layout *layout, uint32_t bytes)
+{
+	uint32_t word = layout->state_words + 1;
+
+	layout->state_words += bytes / 8;
+	return word;
+}
+
+static uint32_t own_value_size(const struct map *map)
+{
+	if (map->kind == MAP_PLAIN)
+		return type_storage(map->value);
+	if (map->kind == MAP_COUNT)
+		return offsetof(struct aggregation, total);
+	return sizeof(struct aggregation) + map_bucket_count(map) * sizeof(uint64_t);
+}
+
+static uint32_t entry_limit(const struct map *map)
+{
+	uint32_t entries = map->max_entries ? map->max_entries : DEFAULT_MAP_ENTRIES;
+
+	if (!map->key)
+		return PENDING_EPOCHS;
+	/* The last epoch's entries stay until user space has read them. */
+	return map->is_reset && !map->evicts ? entries * 2 : entries;
+}
+
+static struct map_layout lay_out_map(struct plan *plan, const struct map *map)
+{
+	struct plan_layout *layout = plan->layout;
+	uint32_t size = own_value_size(map), key_size = map->key ? type_storage(map->key) : 0;
+	struct map_layout laid = { .value_size = size,
+				   .present_offset = size,
+				   .key_offset = size + 8 };
+
+	if (!map->key && !map->is_reset) {
+		laid.value_size += 8;
+		laid.state_word = take_state(layout, laid.value_size);
+		if (map->kind != MAP_PLAIN)
+			laid.present_offset = offsetof(struct aggregation, count);
+		return laid;
+	}
+	laid.name = arena_printf(&layout->arena, "map_%u", map->index);
+	laid.has_digest = map->key && (key_size > LARGEST_PLAIN_KEY || type_holds_blob(map->key));
+	laid.key_size = (map->is_reset ? 8 : 0) + (laid.has_digest ? DIGEST_SIZE : key_size);
+	if (laid.has_digest)
+		laid.value_size += 8 + key_size;
+	if (map->is_reset)
+		laid.state_word = take_state(layout, 8);
+	vec_push(&plan->maps, { .name = laid.name,
+				.type = map->evicts ? BPF_MAP_TYPE_LRU_HASH : BPF_MAP_TYPE_HASH,
+				.key_size = laid.key_size,
+				.value_size = laid.value_size,
+				.max_entries = entry_limit(map),
+				.flags = map->evicts ? 0 : BPF_F_NO_PREALLOC });
+	return laid;
+}
+
+void layout_add_new(struct plan *plan)
+{
+	struct plan_layout *layout = plan->layout;
+	const struct script *script = plan->script;
+
+	while (layout->maps.count < script->maps.count)
+		vec_push(&layout->maps, lay_out_map(plan, script->maps.items[layout->maps.count]));
+	while (layout->dropped_words.count < script->actions.count) {
+		const struct action *action = script->actions.items[layout->dropped_words.count];
+
+		vec_push(&layout->dropped_words,
+			 action && action_is_on_map(action) ? take_state(layout, 8) : 0);
+	}
+}
+
+uint32_t layout_failure(struct plan_layout *layout, struct failure failure)
+{
+	uintptr_t key[] = { (uintptr_t)failure.span.source, failure.span.start, failure.span.end,
+			    failure.kind, (uintptr_t)failure.map };
+	struct table_entry *entry = table_intern(&layout->failure_words, key, sizeof(key));
+
+	if (!entry->value) {
+		uint32_t word = take_state(layout, 8);
+
+		vec_push(&layout->failures, { failure, word });
+		entry->value = arena_copy(&layout->arena, &word, sizeof(word));
+	}
+	return *(uint32_t *)entry->value;
+}
+
+void layout_free(struct plan_layout *layout)
+{
+	if (!layout)
+		return;
+	vec_free(&layout->maps);
+	vec_free(&layout->failures);
+	vec_free(&layout->dropped_words);
+	table_free(&layout->failure_words);
+	arena_free(&layout->arena);
+	free(layout);
+}

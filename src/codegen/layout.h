@@ -1,0 +1,60 @@
+/*
+ * Where a plan keeps things in the kernel: what the generator and the reader of results share.
+ *
+ * The "state" map is an array of words that user space maps: counts of failures, epochs, and the
+ * maps without keys, which then need no lookup.
+ *
+ * A hash map's key is [epoch] then the key, or its 128-bit digest if it is large or holds a blob.
+ * Hashing so costs what a string's length costs, not its capacity. The value is the plain value
+ * or a struct aggregation, then for a digest a word that says "present", and the whole key.
+ *
+ * clear() and zero() in a probe only raise the map's epoch, so they take effect at once and lose
+ * no update. User space prints the old epoch's entries if asked to, and then removes them.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "codegen/results.h"
+
+#define DIGEST_SIZE 16
+
+struct map_layout {
+	const char *name; /* of the hash map; NULL for a map that lives in the state */
+	bool has_digest;
+	uint32_t state_word; /* its value if it lives there, else its epoch */
+	uint32_t key_size, value_size;
+	uint32_t present_offset; /* of a word that is not 0 once there is a value */
+	uint32_t key_offset;	 /* of the whole key in the value */
+};
+
+struct failure_counter {
+	struct failure failure;
+	uint32_t state_word;
+};
+
+struct plan_layout {
+	VEC(struct map_layout) maps;
+	VEC(struct failure_counter) failures;
+	struct table failure_words;  /* by place and kind: the state word */
+	VEC(uint32_t) dropped_words; /* by action; 0 unless it is on a map */
+	uint32_t state_words, state_capacity;
+	size_t handlers_planned;
+	unsigned int generation; /* how often sites were added */
+	struct arena arena;
+};
+
+/* Lays out the script's maps and actions that are new, and adds the maps to the plan. */
+void layout_add_new(struct plan *plan);
+
+/* The state word that counts this failure. */
+uint32_t layout_failure(struct plan_layout *layout, struct failure failure);
+
+void layout_free(struct plan_layout *layout);
+
+static inline bool action_is_on_map(const struct action *action)
+{
+	return action->kind == ACTION_PRINT_MAP || action->kind == ACTION_CLEAR ||
+	       action->kind == ACTION_ZERO;
+}
+
+bool type_holds_blob(const struct type *type);

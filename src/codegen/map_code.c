@@ -1,0 +1,361 @@
+/* Code that reads and updates a script's maps. layout.h says how they are stored. */
+#include "codegen/generator.h"
+#include "script/buckets.h"
+
+#define AGGREGATION(field) ((int32_t)offsetof(struct aggregation, field))
+
+/* One use of a map, once its key has been computed. */
+struct access {
+	const struct node *node;
+	const struct map *map;
+	const struct map_layout *layout;
+	uint32_t key;	    /* the place of the kernel's key */
+	uint32_t whole_key; /* the place of the script's */
+};
+
+const struct map_layout *gen_map_layout(const struct generator *g, const struct map *map)
+{
+	return &g->plan->layout->maps.items[map->index];
+}
+
+void gen_state_address(struct generator *g, enum reg to, uint32_t word)
+{
+	emit_symbol(&g->as, to, "state", word * 8);
+}
+
+static void digest_value(struct generator *g, uint32_t digest, const struct type *type,
+			 uint32_t place)
+{
+	if (type_is_tuple(type) && type_holds_blob(type)) {
+		for (size_t i = 0; i < type->member_count; i++)
+			digest_value(g, digest, type->members[i].type,
+				     place + type->members[i].offset);
+		return;
+	}
+	frame_offset(g, R1, digest);
+	frame_offset(g, R2, place);
+	if (type_is_blob(type)) {
+		emit_load(&g->as, 4, R3, FRAME, (int32_t)place);
+		emit_alu_number(&g->as, BPF_ADD, R3, sizeof(struct blob));
+	} else {
+		emit_number(&g->as, R3, type_storage(type));
+	}
+	emit_call(&g->as, "digest_bytes");
+}
+
+/* `whole_key` is where a digested key must be put, or 0 if anywhere will do. */
+static struct access gen_key(struct generator *g, const struct node *node, uint32_t whole_key)
+{
+	const struct map *map = node->map;
+	struct access access = { node, map, gen_map_layout(g, map), 0, whole_key };
+	const struct node *key = map->key ? node->children[node->child_count - 1] : NULL;
+	uint32_t after_epoch;
+
+	access.key = frame_take(g, access.layout->key_size);
+	after_epoch = access.key + (map->is_reset ? 8 : 0);
+	if (key && access.layout->has_digest) {
+		if (whole_key)
+			gen_value(g, key, whole_key);
+		else
+			access.whole_key = gen_place(g, key);
+		emit_symbol(&g->as, R0, "control", 0);
+		gen_copy(g, FRAME, after_epoch, R0, offsetof(struct control, seed), DIGEST_SIZE);
+		digest_value(g, after_epoch, map->key, access.whole_key);
+	} else if (key) {
+		gen_value(g, key, after_epoch);
+	}
+	if (map->is_reset) {
+		gen_state_address(g, R0, access.layout->state_word);
+		gen_copy(g, FRAME, access.key, R0, 0, 8);
+	}
+	return access;
+}
+
+static void pass_map_and_key(struct generator *g, const struct access *access)
+{
+	emit_symbol(&g->as, R1, access->layout->name, 0);
+	frame_address(g, R2, access->key);
+}
+
+static void gen_lookup(struct generator *g, const struct access *access)
+{
+	pass_map_and_key(g, access);
+	if (!g->inline_lookups)
+		return emit_call(&g->as, "map_find");
+	g->inline_lookups--;
+	emit_helper(&g->as, BPF_FUNC_map_lookup_elem);
+}
+
+/* Leaves the entry in HELD. */
+static void find_entry(struct generator *g, const struct access *access, struct label *missing)
+{
+	struct assembler *as = &g->as;
+
+	if (access->layout->name) {
+		gen_lookup(g, access);
+		emit_jump_if_number(as, BPF_JEQ, R0, 0, missing);
+		return emit_move(as, HELD, R0);
+	}
+	gen_state_address(g, HELD, access->layout->state_word);
+	emit_load(as, 8, R0, HELD, (int32_t)access->layout->present_offset);
+	emit_jump_if_number(as, BPF_JEQ, R0, 0, missing);
+}
+
+static void mark_present(struct generator *g, const struct access *access)
+{
+	emit_store_number(&g->as, 8, HELD, (int32_t)access->layout->present_offset, 1);
+}
+
+/* The same, and adds a zeroed entry if there is none. */
+static void find_or_add_entry(struct generator *g, const struct access *access, struct label *full)
+{
+	const struct map_layout *layout = access->layout;
+	struct assembler *as = &g->as;
+	struct label found = { 0 };
+
+	if (!layout->name) {
+		gen_state_address(g, HELD, layout->state_word);
+		if (access->map->kind == MAP_PLAIN)
+			mark_present(g, access);
+		return;
+	}
+	gen_lookup(g, access);
+	emit_move(as, HELD, R0);
+	emit_jump_if_number(as, BPF_JNE, HELD, 0, &found);
+	pass_map_and_key(g, access);
+	emit_call(as, "map_insert");
+	emit_move(as, HELD, R0);
+	emit_jump_if_number(as, BPF_JEQ, HELD, 0, full);
+	if (layout->has_digest) {
+		gen_copy(g, HELD, layout->key_offset, FRAME, access->whole_key,
+			 type_storage(access->map->key));
+		/* An exchange, so that whoever sees the word also sees the key. */
+		emit_number(as, R1, 1);
+		emit_atomic(as, BPF_XCHG, HELD, (int32_t)layout->present_offset, R1);
+	}
+	emit_label(as, &found);
+}
+
+static void finish_update(struct generator *g, const struct node *node, struct label *full)
+{
+	struct label done = { 0 };
+
+	if (!full->last_jump)
+		return;
+	emit_jump(&g->as, &done);
+	emit_label(&g->as, full);
+	gen_count_failure(g, node, FAILURE_MAP_FULL);
+	emit_number(&g->as, R0, 0);
+	emit_label(&g->as, &done);
+}
+
+/* Between a sample and its form in `least` or `most`, in either direction. */
+static void flip_extreme(struct generator *g, enum reg reg, const struct map *map, bool is_least)
+{
+	emit_alu_number(&g->as, BPF_XOR, reg,
+			(int64_t)order_key(is_least ? UINT64_MAX : 0, map->value->is_signed));
+}
+
+void gen_map_value(struct generator *g, const struct map *map, enum reg entry, uint32_t place)
+{
+	struct assembler *as = &g->as;
+	struct label done = { 0 };
+
+	if (map->kind == MAP_PLAIN && !type_is_scalar(map->value))
+		return gen_copy(g, FRAME, place, entry, 0, type_storage(map->value));
+	emit_load(as, 8, R0, entry, map->kind == MAP_SUM ? AGGREGATION(total) : 0);
+	if (map->kind == MAP_PLAIN)
+		return gen_extend(g, R0, map->value);
+	if (map->kind == MAP_COUNT || map->kind == MAP_SUM)
+		return;
+
+	/* R0 has the count, and without samples the value is 0 as well. */
+	emit_jump_if_number(as, BPF_JEQ, R0, 0, &done);
+	if (map->kind == MAP_MIN || map->kind == MAP_MAX) {
+		emit_load(as, 8, R0, entry,
+			  map->kind == MAP_MIN ? AGGREGATION(least) : AGGREGATION(most));
+		flip_extreme(g, R0, map, map->kind == MAP_MIN);
+	} else {
+		emit_load(as, 8, R1, entry, AGGREGATION(total));
+		emit_move(as, R2, R0);
+		emit_number(as, R3, ARITHMETIC(BPF_DIV, 8, map->value->is_signed));
+		emit_call(as, "arithmetic");
+	}
+	emit_label(as, &done);
+}
+
+static void gen_get(struct generator *g, const struct node *node, uint32_t place)
+{
+	struct access access = gen_key(g, node, 0);
+	struct label missing = { 0 }, done = { 0 };
+
+	find_entry(g, &access, &missing);
+	if (node->kind == NODE_MAP_GET) {
+		gen_map_value(g, node->map, HELD, place);
+	} else {
+		if (node->kind == NODE_MAP_DELETE) {
+			emit_symbol(&g->as, R0, "zeroes", 0);
+			gen_copy(g, HELD, 0, R0, 0, access.layout->value_size);
+		}
+		emit_number(&g->as, R0, 1);
+	}
+	emit_jump(&g->as, &done);
+	emit_label(&g->as, &missing);
+	if (node->kind == NODE_MAP_GET && !type_is_scalar(node->type))
+		frame_zero(g, place, node->type);
+	emit_number(&g->as, R0, 0);
+	emit_label(&g->as, &done);
+}
+
+static void gen_delete(struct generator *g, const struct node *node)
+{
+	struct access access = gen_key(g, node, 0);
+
+	pass_map_and_key(g, &access);
+	emit_helper(&g->as, BPF_FUNC_map_delete_elem);
+	/* 0 or a negative int, which older kernels do not extend. */
+	emit_alu_number(&g->as, BPF_RSH, R0, 31);
+	emit_alu_number(&g->as, BPF_AND, R0, 1);
+	emit_alu_number(&g->as, BPF_XOR, R0, 1);
+}
+
+static void gen_set(struct generator *g, const struct node *node)
+{
+	const struct map_layout *layout = gen_map_layout(g, node->map);
+	uint32_t value = frame_take(g, layout->value_size);
+	struct label full = { 0 };
+	struct access access;
+
+	gen_value(g, node->children[0], value);
+	access = gen_key(g, node, value + layout->key_offset);
+	if (!layout->name || layout->has_digest)
+		frame_store_number(g, value + layout->present_offset, 1);
+	if (!layout->name) {
+		gen_state_address(g, R0, layout->state_word);
+		return gen_copy(g, R0, 0, FRAME, value, layout->value_size);
+	}
+	pass_map_and_key(g, &access);
+	frame_address(g, R3, value);
+	emit_number(&g->as, R4, BPF_ANY);
+	emit_helper(&g->as, BPF_FUNC_map_update_elem);
+	emit_extend(&g->as, R0, 4, false);
+	emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &full);
+	finish_update(g, node, &full);
+}
+
+static void gen_update(struct generator *g, const struct node *node)
+{
+	int code = alu_operation(node->operation);
+	uint32_t operand = frame_take(g, 8);
+	struct assembler *as = &g->as;
+	struct label full = { 0 };
+	struct access access;
+
+	gen_value(g, node->children[0], operand);
+	access = gen_key(g, node, 0);
+	find_or_add_entry(g, &access, &full);
+	frame_load(g, R2, operand);
+	if (code == BPF_ADD || code == BPF_SUB || code == BPF_AND || code == BPF_OR ||
+	    code == BPF_XOR) {
+		emit_move(as, R1, R2);
+		if (code == BPF_SUB)
+			emit_alu_number(as, BPF_MUL, R1, -1);
+		emit_atomic(as, (code == BPF_SUB ? BPF_ADD : code) | BPF_FETCH, HELD, 0, R1);
+		emit_move(as, R0, R1);
+		if (!node->number)
+			emit_alu(as, code, R0, R2);
+	} else {
+		uint64_t how = gen_arithmetic_code(g, node);
+
+		emit_move(as, R1, HELD);
+		emit_number(as, R3, how);
+		emit_call(as, "map_apply");
+		if (!node->number) {
+			/* Again for the value, with a failure counted in the unused word 0. */
+			emit_move(as, R1, R0);
+			frame_load(g, R2, operand);
+			emit_number(as, R3, (uint32_t)how);
+			emit_call(as, "arithmetic");
+		}
+	}
+	gen_extend(g, R0, node->map->value);
+	finish_update(g, node, &full);
+}
+
+static void count_in_bucket(struct generator *g, const struct map *map, uint32_t sample)
+{
+	uint32_t last = map_bucket_count(map) - 1;
+	struct assembler *as = &g->as;
+	struct label is_within = { 0 };
+
+	frame_load(g, R1, sample);
+	emit_number(as, R2, map->value->is_signed);
+	if (map->kind == MAP_HIST) {
+		emit_number(as, R3, map->hist_bits);
+		emit_call(as, "bucket_of_hist");
+	} else {
+		emit_number(as, R3, map->low);
+		emit_number(as, R4, map->high);
+		emit_number(as, R5, map->step);
+		emit_call(as, "bucket_of_lhist");
+	}
+	emit_jump_if_number(as, BPF_JLE, R0, last, &is_within);
+	emit_number(as, R0, last);
+	emit_label(as, &is_within);
+	emit_alu_number(as, BPF_LSH, R0, 3);
+	emit_move(as, R1, HELD);
+	emit_alu(as, BPF_ADD, R1, R0);
+	emit_number(as, R2, 1);
+	emit_atomic(as, BPF_ADD, R1, AGGREGATION(buckets), R2);
+}
+
+static void keep_extreme(struct generator *g, const struct map *map, uint32_t sample, bool is_least)
+{
+	emit_move(&g->as, R1, HELD);
+	emit_alu_number(&g->as, BPF_ADD, R1, is_least ? AGGREGATION(least) : AGGREGATION(most));
+	frame_load(g, R2, sample);
+	flip_extreme(g, R2, map, is_least);
+	emit_call(&g->as, "map_raise");
+}
+
+/* The count is raised last: a reader that sees it has a sample to go with it. */
+static void gen_sample(struct generator *g, const struct node *node)
+{
+	const struct map *map = node->map;
+	bool is_histogram = map_bucket_count(map);
+	uint32_t sample = frame_take(g, 8);
+	struct label full = { 0 };
+	struct access access;
+
+	if (map->kind != MAP_COUNT)
+		gen_value(g, node->children[0], sample);
+	access = gen_key(g, node, 0);
+	find_or_add_entry(g, &access, &full);
+	if (is_histogram)
+		count_in_bucket(g, map, sample);
+	if (map->kind == MAP_MIN || map->kind == MAP_HIST)
+		keep_extreme(g, map, sample, true);
+	if (map->kind == MAP_MAX || map->kind == MAP_HIST)
+		keep_extreme(g, map, sample, false);
+	if (map->kind != MAP_COUNT && map->kind != MAP_MIN && map->kind != MAP_MAX) {
+		frame_load(g, R1, sample);
+		emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(total), R1);
+	}
+	emit_number(&g->as, R1, 1);
+	emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(count), R1);
+	finish_update(g, node, &full);
+}
+
+void gen_map_operation(struct generator *g, const struct node *node, uint32_t place)
+{
+	if (node->kind == NODE_MAP_SET)
+		gen_set(g, node);
+	else if (node->kind == NODE_MAP_UPDATE)
+		gen_update(g, node);
+	else if (node->kind == NODE_MAP_SAMPLE)
+		gen_sample(g, node);
+	else if (node->kind == NODE_MAP_DELETE && gen_map_layout(g, node->map)->name)
+		gen_delete(g, node);
+	else
+		gen_get(g, node, place);
+}

@@ -1,0 +1,213 @@
+#include "codegen/results.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "codegen/map_store.h"
+
+uint64_t datum_bits(struct datum datum)
+{
+	const struct type *type = datum.type;
+	bool is_narrow = type->size && type->size < 8;
+	uint64_t bits = 0;
+	unsigned int shift;
+
+	/* Inside a C type a scalar has only its own bytes. Both machines are little-endian. */
+	if (!is_narrow) {
+		memcpy(&bits, datum.bytes, sizeof(bits));
+		return bits;
+	}
+	memcpy(&bits, datum.bytes, type->size);
+	shift = 64 - type->size * 8;
+	if (type->is_signed && type->kind != TYPE_FLOAT)
+		return (uint64_t)((int64_t)(bits << shift) >> shift);
+	return bits;
+}
+
+struct datum datum_part(struct datum datum, size_t index)
+{
+	const struct type *whole = datum.type;
+	bool is_array = whole->kind == TYPE_ARRAY;
+
+	datum.type = is_array ? whole->element : whole->members[index].type;
+	datum.bytes = (const char *)datum.bytes +
+		      (is_array ? index * whole->element->size : whole->members[index].offset);
+	return datum;
+}
+
+struct results *results_new(const struct plan *plan, const struct map_access *access)
+{
+	struct results *results = xcalloc(1, sizeof(*results));
+
+	results->plan = plan;
+	results->access = *access;
+	results->state = access->memory(access->context, "state");
+	results->counters = access->memory(access->context, "counters");
+	return results;
+}
+
+void results_free(struct results *results)
+{
+	if (results)
+		table_free(&results->zeroed);
+	free(results);
+}
+
+/* Returns the bytes that the fields take, which is more than `size` if they are cut off. */
+static size_t decode_fields(struct action_record *record, uint64_t unreadable, const char *bytes,
+			    size_t size)
+{
+	const struct action *action = record->action;
+	size_t at = 0;
+
+	if (action_is_on_map(action)) {
+		if (size >= sizeof(struct map_action))
+			record->epoch = ((const struct map_action *)bytes)->epoch;
+		return sizeof(struct map_action);
+	}
+	for (size_t i = 0; i < action->field_count; i++) {
+		const struct type *type = action->fields[i];
+
+		record->fields[i] = (struct datum){ type, bytes + at, unreadable >> i & 1 };
+		if (type_is_blob(type) && at + sizeof(struct blob) <= size)
+			at += sizeof(struct blob) +
+			      ROUND_UP((size_t)((const struct blob *)(bytes + at))->length, 8);
+		else
+			at += type_storage(type);
+	}
+	return at;
+}
+
+static int carry_out(struct results *results, const struct action_record *record,
+		     action_handler handle, void *context, struct error *err)
+{
+	const struct action *action = record->action;
+
+	if (action->kind == ACTION_CLEAR || action->kind == ACTION_ZERO)
+		return store_reset(results, action->map, record->epoch, action->kind == ACTION_ZERO,
+				   err);
+	return handle(context, record, err);
+}
+
+/* A handler that asks to stop still gets the rest of the record, which is part of the same hit. */
+int results_decode(struct results *results, const void *data, size_t size, action_handler handle,
+		   void *context, struct error *err)
+{
+	const struct plan *plan = results->plan;
+	struct action_record record;
+	const char *bytes = data;
+	int result = 0;
+
+	while (size >= sizeof(struct action_header) && result >= 0) {
+		const struct action_header *header = (const struct action_header *)bytes;
+		size_t used = sizeof(*header);
+
+		if (header->action >= plan->script->actions.count)
+			break;
+		record.action = plan->script->actions.items[header->action];
+		record.site = header->binding < plan->bindings.count
+				      ? plan->bindings.items[header->binding].site
+				      : NULL;
+		record.epoch = EPOCH_NOW;
+		used += decode_fields(&record, header->unreadable, bytes + used, size - used);
+		if (used > size)
+			break;
+		result = carry_out(results, &record, handle, context, err) ?: result;
+		bytes += used;
+		size -= used;
+	}
+	if (size && result >= 0)
+		return error_set(err, EBADMSG,
+				 "bug in sdtrace: a record from the kernel is damaged");
+	return result;
+}
+
+/* The last dropped print and reset of one map. */
+struct dropped {
+	const struct action *print, *reset;
+};
+
+/* The records had the epochs, so each one that is left is printed and reset in turn. */
+static int replay(struct results *results, const struct map *map, struct dropped dropped,
+		  action_handler handle, void *context, struct error *err)
+{
+	struct action_record record = { 0 };
+	struct epochs epochs = { 0 };
+	int status = 0;
+
+	if (dropped.reset && map->is_reset)
+		status = store_past_epochs(results, map, &epochs, err);
+	else
+		vec_push(&epochs, EPOCH_NOW);
+	vec_for_each(epoch, &epochs) {
+		record.epoch = *epoch;
+		if (status >= 0 && (record.action = dropped.print))
+			status = carry_out(results, &record, handle, context, err) ?: status;
+		if (status >= 0 && (record.action = dropped.reset))
+			status = carry_out(results, &record, handle, context, err) ?: status;
+	}
+	vec_free(&epochs);
+	return status;
+}
+
+int results_catch_up(struct results *results, action_handler handle, void *context,
+		     struct error *err)
+{
+	const struct plan_layout *layout = results->plan->layout;
+	const struct script *script = results->plan->script;
+	struct dropped *dropped = NULL;
+	int status = 0;
+
+	for (size_t i = 0; i < layout->dropped_words.count; i++) {
+		uint64_t *word = &results->state[layout->dropped_words.items[i]];
+		const struct action *action = script->actions.items[i];
+
+		if (word == results->state || !__atomic_exchange_n(word, 0, __ATOMIC_ACQ_REL))
+			continue;
+		dropped = dropped ?: xcalloc(script->maps.count, sizeof(*dropped));
+		if (action->kind == ACTION_PRINT_MAP)
+			dropped[action->map->index].print = action;
+		else
+			dropped[action->map->index].reset = action;
+	}
+	for (size_t i = 0; dropped && i < script->maps.count && status >= 0; i++)
+		status = replay(results, script->maps.items[i], dropped[i], handle, context, err)
+				 ?: status;
+	free(dropped);
+	return status;
+}
+
+void results_failures(struct results *results, struct failures *failures)
+{
+	vec_for_each(counter, &results->plan->layout->failures) {
+		struct failure failure = counter->failure;
+
+		failure.count =
+			__atomic_load_n(&results->state[counter->state_word], __ATOMIC_RELAXED);
+		if (failure.count)
+			vec_push(failures, failure);
+	}
+}
+
+struct hit_counters results_counters(struct results *results)
+{
+	struct hit_counters sum = { 0 };
+
+	/* Between the caller's switching off and these loads. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	for (uint32_t slot = 0; slot <= results->plan->scratch_slots; slot++) {
+		const struct hit_counters *counters = &results->counters[slot];
+		uint64_t finished = __atomic_load_n(&counters->finished, __ATOMIC_ACQUIRE);
+		uint64_t without_slot = counters->folded + counters->lost_scratch;
+
+		sum.finished += finished + without_slot;
+		sum.entered += counters->entered + without_slot;
+		sum.filtered += counters->filtered;
+		sum.lost_ring += counters->lost_ring;
+		sum.lost_scratch += counters->lost_scratch;
+	}
+	vec_for_each(counter, &results->plan->layout->failures)
+		if (counter->failure.kind == FAILURE_MAP_FULL)
+			sum.lost_update += results->state[counter->state_word];
+	return sum;
+}

@@ -1,0 +1,100 @@
+#include "codegen/survey.h"
+
+#include "codegen/layout.h"
+
+uint32_t action_size(const struct action *action)
+{
+	uint32_t size = sizeof(struct action_header);
+
+	if (action_is_on_map(action))
+		return size + sizeof(struct map_action);
+	for (size_t i = 0; i < action->field_count; i++)
+		size += type_storage(action->fields[i]);
+	return size;
+}
+
+static void note_call(struct survey *survey, enum builtin builtin)
+{
+	survey->needs_context |= builtin == BUILTIN_STACK;
+	survey->reads_target |= builtin == BUILTIN_STRING || builtin == BUILTIN_BYTES;
+	if (builtin == BUILTIN_LOAD_BIAS)
+		survey->fetches |= 1ULL << FETCH_LOAD_BIAS;
+}
+
+static void note_action(struct survey *survey, const struct action *action, bool in_loop)
+{
+	uint32_t size = action_size(action);
+
+	survey->record_bytes += size;
+	survey->repeats_actions |= in_loop;
+	if (size > survey->largest_action)
+		survey->largest_action = size;
+}
+
+static void add(struct survey *survey, const struct node *node, bool in_loop)
+{
+	survey->nodes++;
+	switch (node->kind) {
+	case NODE_ARGUMENT:
+	case NODE_RETVAL:
+		survey->fetches |= 1ULL
+				   << (node->kind == NODE_RETVAL ? FETCH_RETVAL
+								 : node->number % FETCH_RETVAL);
+		survey->reads_target = true;
+		break;
+	case NODE_LOAD:
+		survey->reads_target = true;
+		break;
+	case NODE_REGISTER:
+		survey->needs_context = true;
+		break;
+	case NODE_CALL:
+		note_call(survey, node->builtin);
+		break;
+	case NODE_ACTION:
+		note_action(survey, node->action, in_loop);
+		break;
+	case NODE_WHILE:
+	case NODE_FOR_RANGE:
+	case NODE_FOR_MAP:
+	case NODE_MAP_LENGTH:
+		survey->loops++;
+		in_loop = true;
+		break;
+	case NODE_RETURN:
+		survey->returns = true;
+		break;
+	case NODE_BREAK:
+	case NODE_CONTINUE:
+		survey->leaves_loop |= !in_loop;
+		break;
+	default:
+		break;
+	}
+	if (node->map)
+		survey->maps[node->map->index / 64 % ARRAY_SIZE(survey->maps)] |=
+			1ULL << node->map->index % 64;
+	for (size_t i = 0; i < node->child_count; i++)
+		add(survey, node->children[i], in_loop);
+}
+
+void survey_add(struct survey *survey, const struct node *node)
+{
+	if (node)
+		add(survey, node, false);
+}
+
+void survey_add_handler(struct survey *survey, const struct handler *handler)
+{
+	survey_add(survey, handler->predicate);
+	survey_add(survey, handler->body);
+}
+
+unsigned int survey_map_count(const struct survey *survey)
+{
+	unsigned int count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(survey->maps); i++)
+		count += __builtin_popcountll(survey->maps[i]);
+	return count;
+}
