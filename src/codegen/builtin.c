@@ -3,6 +3,9 @@
 
 #include "codegen/generator.h"
 
+/* The unwinder needs nearly all of the kernel's 8 call frames. */
+#define DEEPEST_STACK_LOOP 1
+
 enum half {
 	WHOLE,
 	LOW_HALF,
@@ -175,10 +178,10 @@ static void gen_strcat(struct generator *g, const struct node *node, uint32_t pl
 
 static void gen_stack(struct generator *g, const struct node *node, uint32_t place)
 {
-	if (g->scope.in_map_loop)
-		gen_refuse(
-			g, node->span,
-			"a stack cannot be taken in a loop over a map; put it in a variable first");
+	if (g->scope.in_map_loop || g->scope.depth > DEEPEST_STACK_LOOP)
+		gen_refuse(g, node->span,
+			   "a stack cannot be taken in a loop over a map, or in nested "
+			   "loops; put it in a variable first");
 	emit_move(&g->as, R1, CONTEXT);
 	frame_address(g, R2, place);
 	emit_number(&g->as, R3, node->type->stack_frames);
