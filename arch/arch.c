@@ -49,10 +49,10 @@ bool arch_is_attachable(const struct arch *arch)
 
 int16_t arch_register_number(const struct arch *arch, const char *name, size_t length)
 {
-	for (size_t i = 0; i < arch->register_count; i++) {
+	for (size_t i = 0; length && i < arch->register_count; i++) {
 		const char *known = arch->registers[i].name;
 
-		if (!strncmp(known, name, length) && !known[length])
+		if (*known == *name && !strncmp(known, name, length) && !known[length])
 			return (int16_t)i;
 	}
 	return NO_REGISTER;

@@ -41,13 +41,19 @@ static int16_t instruction_pointer(const struct arch *arch)
 static bool scan_value_register(struct operand_parse *parse)
 {
 	struct operand *operand = parse->operand;
+	size_t length = scan_peek_name(parse);
+	char name[sizeof(parts[0][0])] = "";
 
 	if (scan_register(parse, &operand->base))
 		return true;
+	if (!length || length >= sizeof(name))
+		return false;
+	memcpy(name, parse->at, length);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		for (size_t part = 0; part <= HIGH_BYTE && parts[i][part][0]; part++) {
-			if (!scan_word(parse, parts[i][part]))
+		for (size_t part = 0; part <= HIGH_BYTE; part++) {
+			if (memcmp(name, parts[i][part], sizeof(name)) != 0)
 				continue;
+			parse->at += length;
 			operand->base = (int16_t)i;
 			if (parse->arch == &arch_i386)
 				operand->base = arch_register_number(parse->arch, parts[i][0],
@@ -70,6 +76,13 @@ static bool scan_vector_register(struct operand_parse *parse)
 	    !scan_text(&ahead, "m"))
 		return false;
 	return scan_numbered(&ahead, "m", &number);
+}
+
+static bool parse_register(struct operand_parse *parse)
+{
+	if (scan_value_register(parse))
+		return scan_finish(parse, OPERAND_VALUE);
+	return scan_vector_register(parse) && scan_refuse(parse, NOT_SAVED_REGISTER);
 }
 
 static bool scan_scale(struct operand_parse *parse)
@@ -131,11 +144,8 @@ static bool parse_att(struct operand_parse *parse)
 {
 	if (scan_char(parse, '$'))
 		return scan_sum(parse) && scan_finish(parse, OPERAND_VALUE);
-	if (!strchr(parse->at, ':') && scan_char(parse, '%')) {
-		if (scan_vector_register(parse))
-			return scan_refuse(parse, NOT_SAVED_REGISTER);
-		return scan_value_register(parse) && scan_finish(parse, OPERAND_VALUE);
-	}
+	if (!strchr(parse->at, ':') && scan_char(parse, '%'))
+		return parse_register(parse);
 	scan_segment(parse, false);
 	if (*parse->at != '(' && !scan_sum(parse))
 		return false;
@@ -193,13 +203,10 @@ static bool parse_intel(struct operand_parse *parse)
 		scan_text(parse, "flat:");
 		return scan_sum(parse) && scan_finish(parse, OPERAND_VALUE);
 	}
-	if (after_width) {
+	if (after_width)
 		parse->at = after_width + strlen(" ptr ");
-	} else if (!strpbrk(parse->at, "[:")) {
-		if (scan_vector_register(parse))
-			return scan_refuse(parse, NOT_SAVED_REGISTER);
-		return scan_value_register(parse) && scan_finish(parse, OPERAND_VALUE);
-	}
+	else if (!strpbrk(parse->at, "[:"))
+		return parse_register(parse);
 	scan_segment(parse, true);
 	if (*parse->at != '[' && !scan_sum(parse))
 		return false;

@@ -261,6 +261,7 @@ static void list_name(struct list *list, const char *name)
 	struct images images = { 0 };
 	struct stat status;
 	struct error err;
+	int result;
 
 	if (!list->target.pid && !stat(name, &status) && S_ISDIR(status.st_mode)) {
 		list->has_headings = true;
@@ -268,7 +269,10 @@ static void list_name(struct list *list, const char *name)
 		tell_if_empty(list, name, NULL);
 		return;
 	}
-	if (files_named(list->files, name, &images, &err))
+	result = files_named(list->files, name, &images, &err);
+	if (result == -ENOENT)
+		files_of_provider(list->files, name, &images);
+	if (result && !images.count)
 		tell_failure(list, &err);
 	list->has_headings |= images.count > 1;
 	for (size_t i = 0; !list->fatal && i < images.count; i++) {
