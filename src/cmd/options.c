@@ -99,7 +99,7 @@ static const struct option_row {
 	{ OPTION_MAX_FRAMES, FOR_LIVE, "max-frames", "COUNT", "of a stack (default 128)" },
 	{ OPTION_MAX_STRING, FOR_LIVE, "max-string", "SIZE",
 	  "of a string (default 4K, at most 64K)" },
-	{ OPTION_MAX_KEYS, FOR_VIEWS, "max-keys", "COUNT", "of an aggregate (default 262144)" },
+	{ OPTION_MAX_KEYS, FOR_VIEWS, "max-keys", "COUNT", "of an aggregate (default 262144; 32768 with --latency)" },
 	{ OPTION_BUFFER_SIZE, FOR_LIVE | FOR_RUN, "buffer-size", "SIZE",
 	  "room for events that are not yet printed" },
 	{ OPTION_BACKEND, FOR_LIVE | FOR_RUN, "backend", "NAME", "auto, bpf or tracefs" },

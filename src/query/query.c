@@ -119,7 +119,8 @@ int query_complete(struct query *query, const char *format, struct error *err)
 	if (!query->string_limit)
 		query->string_limit = DEFAULT_STRING_LIMIT;
 	if (!query->key_limit)
-		query->key_limit = DEFAULT_KEY_LIMIT;
+		query->key_limit =
+			query->is_latency ? DEFAULT_LATENCY_KEY_LIMIT : DEFAULT_KEY_LIMIT;
 	return 0;
 }
 

@@ -12,6 +12,7 @@
 #define MAX_KEYS 8
 #define DEFAULT_STRING_LIMIT 4096
 #define DEFAULT_KEY_LIMIT 262144
+#define DEFAULT_LATENCY_KEY_LIMIT 32768 /* each takes up to 32 KiB of the kernel's memory */
 
 enum key_kind {
 	KEY_ARGUMENT, /* by its name, argN or retval */
