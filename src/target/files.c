@@ -75,10 +75,22 @@ static int list_process(struct files *files, pid_t pid, struct error *err)
 	return result;
 }
 
+static bool proc_is_ours(void)
+{
+	char number[16] = "";
+
+	return readlink("/proc/self", number, sizeof(number) - 1) > 0 &&
+	       strtol(number, NULL, 10) == getpid();
+}
+
 static int list_pids(struct files *files, struct pids *pids, struct error *err)
 {
 	const struct target_options *options = files->options;
 
+	if (has_target(options) && !proc_is_ours())
+		return error_set(err, ENOMEDIUM,
+				 "/proc is missing or belongs to another pid namespace, so process "
+				 "numbers would mislead; run 'mount -t proc proc /proc' here");
 	if (options->pid && options->no_follow)
 		vec_push(pids, options->pid);
 	else if (options->pid)

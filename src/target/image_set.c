@@ -107,6 +107,10 @@ int error_from_open(struct error *err, int code, const char *path)
 {
 	if (code == -ENOENT || code == -ENOTDIR)
 		return error_set(err, ENOENT, "%s does not exist; check the path", path);
+	if (code == -ENOMEDIUM)
+		return error_set(err, ENOMEDIUM,
+				 "cannot open %s without /proc; run 'mount -t proc proc /proc'",
+				 path);
 	if (code == -EMEDIUMTYPE || code == -EISDIR)
 		return error_set(err, -code,
 				 "%s is not a regular file; name a program or a shared library",

@@ -44,12 +44,15 @@ int open_regular_file(int root_fd, const char *path)
 	if (handle < 0)
 		return handle;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
-	if (fstat(handle, &status) || !S_ISREG(status.st_mode)) {
+	if (fstat(handle, &status)) {
+		fd = -errno;
+	} else if (!S_ISREG(status.st_mode)) {
 		fd = S_ISDIR(status.st_mode) ? -EISDIR : -EMEDIUMTYPE;
 	} else {
 		/* Without O_NONBLOCK, a lease on the file would hold up the open. */
 		fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-		fd = fd < 0 ? -errno : fd;
+		if (fd < 0)
+			fd = errno == ENOENT ? -ENOMEDIUM : -errno;
 	}
 	close(handle);
 	return fd;

@@ -44,7 +44,10 @@ bool root_is_ours(int root_fd);
 /* An O_PATH descriptor, or -errno. No link or ".." leads out of root_fd (-1: our root). */
 int open_path(int root_fd, const char *path);
 
-/* The same, for reading a regular file. Never opens a FIFO or a device: that is -EMEDIUMTYPE. */
+/*
+ * The same, for reading a regular file. Never opens a FIFO or a device: that is -EMEDIUMTYPE.
+ * -ENOMEDIUM if /proc is not mounted.
+ */
 int open_regular_file(int root_fd, const char *path);
 
 /* Replaces `contents` with such a file's. -EFBIG if it has more than `limit` bytes. */

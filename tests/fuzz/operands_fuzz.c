@@ -3,8 +3,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct arch *const all[] = { &arch_x86_64,	 &arch_i386,  &arch_aarch64, &arch_arm,
-						  &arch_riscv64, &arch_ppc64, &arch_s390x };
+	static const struct arch *const all[] = { &arch_x86_64, &arch_i386,    &arch_aarch64,
+						  &arch_arm,	&arch_riscv64, &arch_ppc64,
+						  &arch_s390x };
 	char *text = strndup((const char *)data, size);
 	struct buffer fetch = { 0 };
 	struct arena arena = { 0 };

@@ -18,8 +18,10 @@ static const char *meaning_of(const struct arch *arch, const struct operand *ope
 	bool is_memory = operand->kind == OPERAND_MEMORY;
 
 	buffer_printf(out, "%s%d %s%s",
-		      operand->is_float ? "f" : operand->is_signed ? "s" : "u", operand->size * 8,
-		      is_memory ? "[" : "", anchors[operand->anchor]);
+		      operand->is_float	   ? "f"
+		      : operand->is_signed ? "s"
+					   : "u",
+		      operand->size * 8, is_memory ? "[" : "", anchors[operand->anchor]);
 	if (operand->base != NO_REGISTER)
 		buffer_printf(out, "%s+", arch->registers[operand->base].name);
 	if (operand->index != NO_REGISTER)
@@ -54,12 +56,12 @@ static void check_shape(const struct operand_file *file, const struct shape *sha
 	arena_free(&arena);
 }
 
-#define CHECK_SHAPES(file, ...)                                   \
-	do {                                                      \
-		const struct shape shapes[] = { __VA_ARGS__ };    \
-		const struct operand_file of = file;              \
-		for (size_t i = 0; i < ARRAY_SIZE(shapes); i++)   \
-			check_shape(&of, &shapes[i]);             \
+#define CHECK_SHAPES(file, ...)                                 \
+	do {                                                    \
+		const struct shape shapes[] = { __VA_ARGS__ };  \
+		const struct operand_file of = file;            \
+		for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) \
+			check_shape(&of, &shapes[i]);           \
 	} while (0)
 
 /* clang-format off */

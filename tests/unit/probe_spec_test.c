@@ -44,7 +44,8 @@ TEST(every_spelling)
 		CHECK_MSG(!probe_spec_parse(rows[i][0], &spec, &arena, &err), "%s", err.message);
 		CHECK_STR(arena_printf(&arena, "%s|%s|%s|%s|%" PRIx64 "|%" PRIx64 "|%zu",
 				       kinds[spec.kind], spec.file ?: "-", spec.provider ?: "-",
-				       spec.name ?: "-", spec.address, spec.offset, spec.arguments.count),
+				       spec.name ?: "-", spec.address, spec.offset,
+				       spec.arguments.count),
 			  rows[i][1]);
 		arena_free(&arena);
 	}
@@ -112,7 +113,8 @@ static const char *types_after(const char *text, struct arena *arena)
 	struct buffer out = { 0 };
 	struct error err;
 
-	if (argument_list_parse(text, &list, arena, &err) || argument_list_apply(&list, &site, &err))
+	if (argument_list_parse(text, &list, arena, &err) ||
+	    argument_list_apply(&list, &site, &err))
 		return arena_strdup(arena, err.message);
 	for (size_t i = 0; i < site.argument_count; i++) {
 		buffer_printf(&out, " %s:", arguments[i].name);

@@ -58,14 +58,16 @@ TEST(a_typical_file)
 
 TEST(saved_on_windows)
 {
-	check_typical(test_shell("printf '\\357\\273\\277'; sed 's/$/\\r/' " TYPICAL " | head -c -2"));
+	check_typical(
+		test_shell("printf '\\357\\273\\277'; sed 's/$/\\r/' " TYPICAL " | head -c -2"));
 }
 
 TEST(errors_name_the_line)
 {
 	static const char *const rows[][2] = {
 		{ "", "a.d:1: expected 'provider NAME" },
-		{ "provider a {\nprobe b(int)\nprobe c();", "a.d:3: expected ';', but found 'probe'" },
+		{ "provider a {\nprobe b(int)\nprobe c();",
+		  "a.d:3: expected ';', but found 'probe'" },
 		{ "provider a {\n\nprobe b(int,);", "a.d:3: expected the type" },
 		{ "provider a { probe b();", "the file ends" },
 		{ "provider a { probe b(a,a,a,a,a,a,a,a,a,a,a,a,a); };", "12 arguments" },
@@ -76,7 +78,8 @@ TEST(errors_name_the_line)
 		struct arena arena = { 0 };
 		struct error err;
 
-		CHECK_EQ(provider_file_parse("a.d", rows[i][0], &signatures, &arena, &err), -EBADMSG);
+		CHECK_EQ(provider_file_parse("a.d", rows[i][0], &signatures, &arena, &err),
+			 -EBADMSG);
 		CHECK_CONTAINS(err.message, rows[i][1]);
 		table_free(&signatures);
 		arena_free(&arena);
@@ -91,7 +94,8 @@ TEST(embedded_files_name_every_argument)
 
 	for (const struct embedded_file *file = embedded_assets; file->name; file++)
 		if (!strcmp(strrchr(file->name, '.') ?: "", ".d"))
-			CHECK_MSG(!provider_file_parse(file->name, file->data, &signatures, &arena, &err),
+			CHECK_MSG(!provider_file_parse(file->name, file->data, &signatures, &arena,
+						       &err),
 				  "%s", err.message);
 	CHECK(signatures.entries.count > 100);
 	table_for_each(entry, &signatures) {

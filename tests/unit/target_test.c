@@ -31,7 +31,8 @@ static struct outcome resolve(const struct target_options *options, const char *
 	outcome.result =
 		target_new(options, &target, &err) ?: target_resolve(target, probe, &sites, &err);
 	vec_for_each(site, &sites)
-		buffer_printf(&labels, "%s%s\n", (*site)->label, (*site)->is_silent ? " silent" : "");
+		buffer_printf(&labels, "%s%s\n", (*site)->label,
+			      (*site)->is_silent ? " silent" : "");
 	snprintf(outcome.text, sizeof(outcome.text), "%s",
 		 outcome.result ? err.message : buffer_text(&labels));
 	buffer_free(&labels);
@@ -47,11 +48,11 @@ static struct outcome resolve_for(const char *program, const char *probe)
 	return resolve(&(struct target_options){ .command = command }, probe);
 }
 
-#define CHECK_FAILS(call, code, part)                 \
-	do {                                          \
-		struct outcome outcome = call;        \
-		CHECK_CONTAINS(outcome.text, part);   \
-		CHECK_EQ(outcome.result, -(code));    \
+#define CHECK_FAILS(call, code, part)               \
+	do {                                        \
+		struct outcome outcome = call;      \
+		CHECK_CONTAINS(outcome.text, part); \
+		CHECK_EQ(outcome.result, -(code));  \
 	} while (0)
 
 static void write_text(const char *name, const char *text)
@@ -105,8 +106,25 @@ TEST(a_commands_libraries_are_the_ones_its_loader_takes)
 	CHECK(!strncmp(resolve_for("./rpath", "t:*").text, "t:two\n", 6));
 	unsetenv("LD_PRELOAD");
 
-	test_shell(IN_FOLDER "mkdir -p one/glibc-hwcaps/v2 && cp two/libdeep.so one/glibc-hwcaps/v2");
+	test_shell(IN_FOLDER
+		   "mkdir -p one/glibc-hwcaps/v2 && cp two/libdeep.so one/glibc-hwcaps/v2");
 	CHECK(!strcmp(resolve_for("./rpath", "t:*").text, "t:two\nt:one\n"));
+}
+
+/* musl, unlike glibc, puts LD_LIBRARY_PATH before an RPATH, and lets a RUNPATH be inherited. */
+TEST(musl_has_its_own_order)
+{
+	build_libraries();
+	test_shell(IN_FOLDER
+		   "cp -r /usr/include/*-linux-gnu/sys/sdt* . && mkdir sys && mv sdt* sys && "
+		   "for d in one two; do musl-gcc -I. -shared -fPIC -DCOPY=$d "
+		   "-DNAME=\\\"t:$d\\\" deep.c -o $d/libdeep.so; done && "
+		   "musl-gcc -shared -fPIC middle.c -Lone -ldeep -o one/libmiddle.so && "
+		   "for tags in enable disable; do musl-gcc main.c -Lone -lmiddle "
+		   "-Wl,-rpath-link,one,--$tags-new-dtags,-rpath,'$ORIGIN/one' -o $tags; done");
+	check_like_the_loader("./enable", "t:one\n");
+	setenv("LD_LIBRARY_PATH", "two", 1);
+	check_like_the_loader("./disable", "t:two\n");
 }
 
 static void build_app(void)
@@ -142,8 +160,10 @@ TEST(errors_name_cause_and_remedy)
 	build_app();
 	test_shell(IN_FOLDER "mkfifo fifo && printf '#!./loop\\n' >loop && chmod +x loop && "
 			     "echo 'int main(void) {}' | gcc -xc - -o plain");
-	CHECK_FAILS(resolve_for("./app", "app:query_strat"), ENOENT, "did you mean app:query__start?");
-	CHECK_FAILS(resolve_for("./app", "apq:query__done"), ENOENT, "did you mean app:query__done");
+	CHECK_FAILS(resolve_for("./app", "app:query_strat"), ENOENT,
+		    "did you mean app:query__start?");
+	CHECK_FAILS(resolve_for("./app", "apq:query__done"), ENOENT,
+		    "did you mean app:query__done");
 	CHECK_FAILS(resolve_for("./app", "libc:malloc"), ENOENT, "is a function");
 	CHECK_FAILS(resolve_for("./app", "./plain:a:b"), ENOENT, "built without probes");
 	CHECK_FAILS(resolve_for("./app", "other:thing"), ENOENT, "--wait");
@@ -156,6 +176,28 @@ TEST(errors_name_cause_and_remedy)
 
 	CHECK_EQ(resolve(&waiting, "libnot-yet:a:b").result, 0);
 	CHECK_FAILS(resolve(&waiting, "./app:a:b"), ENOENT, "no probe matches");
+}
+
+TEST(running_processes_are_searched)
+{
+	const char *probe = "sdtrace_test:running";
+	struct target_options in_group = { .cgroup = "group" }, everywhere = { 0 };
+	char byte;
+	FILE *output;
+
+	write_text(
+		"run.c",
+		"#include <stdio.h>\n#include <sys/sdt.h>\n"
+		"int main(void) { STAP_PROBE(sdtrace_test, running); while (putchar(0) == 0); }\n");
+	test_shell(IN_FOLDER
+		   "gcc run.c -o run && mkdir -p group/below && touch group/cgroup.procs");
+	CHECK(!chdir(test_path(".")));
+	CHECK_FAILS(resolve(&in_group, probe), ENOENT, "no probe matches");
+	output = popen("echo $$ >group/below/cgroup.procs; exec ./run", "r");
+	CHECK_EQ(fread(&byte, 1, 1, output), 1);
+	CHECK_EQ(resolve(&in_group, probe).result, 0);
+	CHECK_EQ(resolve(&everywhere, probe).result, 0);
+	pclose(output);
 }
 
 static void patch(const char *path, off_t offset, const void *bytes, size_t size)
@@ -226,7 +268,8 @@ TEST(an_address_gets_the_best_known_name_of_its_function)
 			      "int get(int) __attribute__((weak, alias(\"__get\")));\n"
 			      "static int hidden(int n) { return n; } void *keep = hidden;\n");
 	test_shell(IN_FOLDER "gcc -shared -fPIC -s alias.c -o alias.so");
-	CHECK_EQ(image_open_fd(open(test_path("alias.so"), O_RDONLY), "alias.so", -1, &image, &err), 0);
+	CHECK_EQ(image_open_fd(open(test_path("alias.so"), O_RDONLY), "alias.so", -1, &image, &err),
+		 0);
 	CHECK_EQ(image_find_symbol(image, "__get", &symbol), 0);
 	CHECK_STR(image_function_at(image, symbol->address + symbol->size - 1)->name, "get");
 	CHECK(!image_function_at(image, symbol->address + symbol->size + 1));

@@ -17,6 +17,7 @@ provider libpthread {
 	probe cond_signal(void *condition);
 	probe cond_broadcast(void *condition);
 	probe cond_wait(void *condition, void *mutex);
+	probe cond_timedwait(void *condition, void *mutex, void *deadline);
 	probe rdlock_entry(void *rwlock);
 	probe rdlock_acquire_read(void *rwlock);
 	probe wrlock_entry(void *rwlock);

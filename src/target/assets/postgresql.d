@@ -57,7 +57,7 @@ provider postgresql {
 
 	probe sort__start(int type, bool unique, int keys, int work_mem_kb, bool random_access,
 		int parallel);
-	probe sort__done(bool external, long space_used);
+	probe sort__done(bool external, int64_t space_used);
 
 	probe lwlock__acquire(char *tranche, int mode);
 	probe lwlock__acquire__or__wait(char *tranche, int mode);

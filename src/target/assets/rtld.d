@@ -9,4 +9,7 @@ provider rtld {
 	probe unmap_complete(long namespace_id, void *r_debug);
 	probe map_complete(long namespace_id, void *r_debug, void *link_map);
 	probe reloc_complete(long namespace_id, void *r_debug, void *link_map);
+	probe setjmp(void *environment, int saves_mask, _usymaddr return_address);
+	probe longjmp(void *environment, int value, _usymaddr destination);
+	probe longjmp_target(void *environment, int value, _usymaddr destination);
 };
