@@ -33,8 +33,8 @@ def elf_file(arch, notes):
 
     names = b"\0.text\0.stapsdt.base\0.note.stapsdt\0.shstrtab\0\0\0\0"
     notes_offset = 0x400 + len(names)
-    sections = [pack("IIWWWWIIWW", names.index(name), kind, flags, address, offset, size, 0, 0, 4, 0)
-                for name, kind, flags, address, offset, size in [
+    sections = [pack("IIWWWWIIWW", names.index(name), *fields, 0, 0, 4, 0)
+                for name, *fields in [  # type, flags, address, offset, size
                     (b"\0", 0, 0, 0, 0, 0),
                     (b".text", 1, 6, CODE, CODE_OFFSET, 255),
                     (b".stapsdt.base", 1, 2, BASE, CODE_OFFSET + 255, 1),
