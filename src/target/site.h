@@ -56,6 +56,8 @@ struct site {
 	bool uses_trampoline;
 	/* Attached only to raise its semaphore: no code runs and no hit is counted. */
 	bool is_silent;
+	/* In Go code, the register that holds the goroutine, which may change threads; else 0. */
+	int16_t task_register;
 
 	struct argument *arguments;
 	size_t argument_count;
