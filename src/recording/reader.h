@@ -18,6 +18,11 @@ struct recorded_probe {
 	struct site site;
 };
 
+static inline const struct recorded_probe *recorded_probe_of(const struct site *site)
+{
+	return (const void *)((const char *)site - offsetof(struct recorded_probe, site));
+}
+
 /* What the reader has learnt so far. */
 struct recording {
 	VEC(struct recorded_probe *)
