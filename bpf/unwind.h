@@ -75,6 +75,7 @@ enum kept_register {
 };
 
 #define UNWIND_REGISTERS 32
+#define AARCH64_LINK_REGISTER 30
 
 /* DWARF numbers. */
 static inline uint8_t unwind_sp_register(uint8_t machine)

@@ -3,15 +3,21 @@
 #include <gelf.h>
 #include <string.h>
 
-/* Most gaps are the padding between functions, and are not worth reading. */
-#define SHORTEST_TRAMPOLINE 8
+#include "stack/flow.h"
+
+#define FUNCTION_ALIGNMENT 16
+/* Following code takes about 15 bytes of memory for each of its own, and time. */
+#define MOST_FOLLOWED_BYTES (16 << 20)
+#define MOST_TRAMPOLINES 16 /* in one gap */
 #define PLT_ENTRY_BYTES 16
 
 struct inference {
 	struct image *image;
 	uint8_t machine;
-	const struct code_gaps *gaps;
 	const struct rule_sink *sink;
+	VEC(uint64_t) functions; /* rising */
+	uint64_t entry;
+	size_t followed_bytes;
 };
 
 /* The code that calls sigreturn, and how far above its sp the kernel has put the registers. */
@@ -19,12 +25,13 @@ static const struct trampoline {
 	uint8_t machine, size;
 	int16_t registers_offset;
 	const char *code;
+	bool pops_first; /* after which the offset is another */
 } trampolines[] = {
-	{ UNWIND_X86_64, 9, 40, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05" },
-	{ UNWIND_X86_64, 7, 40, "\xb8\x0f\x00\x00\x00\x0f\x05" },
-	{ UNWIND_I386, 8, 0, "\x58\xb8\x77\x00\x00\x00\xcd\x80" },
-	{ UNWIND_I386, 7, 160, "\xb8\xad\x00\x00\x00\xcd\x80" },
-	{ UNWIND_AARCH64, 8, 312, "\x68\x11\x80\xd2\x01\x00\x00\xd4" },
+	{ UNWIND_X86_64, 9, 40, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", false },
+	{ UNWIND_X86_64, 7, 40, "\xb8\x0f\x00\x00\x00\x0f\x05", false },
+	{ UNWIND_I386, 8, 4, "\x58\xb8\x77\x00\x00\x00\xcd\x80", true },
+	{ UNWIND_I386, 7, 160, "\xb8\xad\x00\x00\x00\xcd\x80", false },
+	{ UNWIND_AARCH64, 8, 312, "\x68\x11\x80\xd2\x01\x00\x00\xd4", false },
 };
 
 static void add(const struct inference *inference, uint64_t start, uint64_t end,
@@ -40,7 +47,7 @@ static struct unwind_rule entry_rule(uint8_t machine, int pushed)
 
 	if (machine == UNWIND_AARCH64)
 		return (struct unwind_rule){ .return_kind = SAVED_IN_REGISTER,
-					     .return_offset = 30 };
+					     .return_offset = AARCH64_LINK_REGISTER };
 	return (struct unwind_rule){
 		.cfa_offset = word * (1 + pushed),
 		.return_kind = SAVED_AT_CFA,
@@ -48,44 +55,92 @@ static struct unwind_rule entry_rule(uint8_t machine, int pushed)
 	};
 }
 
-static bool is_in_gap(const struct code_gaps *gaps, uint64_t start, uint64_t size)
+static int compare_addresses(const void *left, const void *right)
 {
-	size_t low = 0, high = gaps->count;
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+/* Nothing calls the cold part of a function: it runs in the frame of the rest. */
+static void list_functions(struct inference *inference)
+{
+	struct symbols symbols = image_symbols(inference->image);
+
+	vec_for_each(symbol, &symbols)
+		if (symbol->type == STT_FUNC && !strstr(symbol->name, ".cold"))
+			vec_push(&inference->functions, symbol->address);
+	vec_sort(&inference->functions, compare_addresses);
+}
+
+static size_t functions_below(const struct inference *inference, uint64_t address)
+{
+	size_t low = 0, high = inference->functions.count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (gaps->items[middle].end <= start)
+		if (inference->functions.items[middle] < address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low < gaps->count && gaps->items[low].start <= start &&
-	       size <= gaps->items[low].end - start;
+	return low;
 }
 
-static void infer_trampolines(const struct inference *inference, const struct code_gap *gap)
+static void follow(struct inference *inference, const uint8_t *bytes, uint64_t start, uint64_t end)
 {
-	size_t size = gap->end - gap->start;
-	const uint8_t *code = image_bytes(inference->image, gap->start, size);
+	size_t first = functions_below(inference, start);
+	struct flow_code code = { inference->machine, bytes, start, end - start, .entry = inference->entry };
 
-	for (size_t i = 0; code && i < ARRAY_SIZE(trampolines); i++) {
+	code.function_count = functions_below(inference, end) - first;
+	code.functions = code.function_count ? &inference->functions.items[first] : NULL;
+	if (inference->machine != UNWIND_I386 && code.size <= MOST_FOLLOWED_BYTES - inference->followed_bytes) {
+		inference->followed_bytes += code.size;
+		flow_infer(&code, inference->sink);
+		return;
+	}
+	for (size_t i = 0; i < code.function_count; i++)
+		add(inference, code.functions[i], code.functions[i] + 1, entry_rule(inference->machine, 0));
+}
+
+/* Cuts *size to where the first trampoline starts, if there is one. */
+static const struct trampoline *find_trampoline(uint8_t machine, const uint8_t *code, size_t *size)
+{
+	const struct trampoline *first = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(trampolines); i++) {
 		const struct trampoline *trampoline = &trampolines[i];
-		struct unwind_rule rule = { .kind = RULE_SIGNAL };
+		const uint8_t *found = trampoline->machine == machine ?
+					       memmem(code, *size, trampoline->code, trampoline->size) :
+					       NULL;
 
-		if (trampoline->machine != inference->machine)
-			continue;
-		/* The old i386 trampoline starts by popping the signal's number. */
-		rule.cfa_offset = trampoline->registers_offset ?: 4;
-		for (const uint8_t *at = code;
-		     (at = memmem(at, code + size - at, trampoline->code, trampoline->size));
-		     at++) {
-			uint64_t start = gap->start + (at - code);
-
-			/* A handler returns to its first byte, so the one before is looked up. */
-			add(inference, start - (at > code),
-			    start + (trampoline->registers_offset ? trampoline->size : 1), rule);
+		if (found) {
+			first = trampoline;
+			*size = found - code;
 		}
+	}
+	return first;
+}
+
+static void infer_code(struct inference *inference, uint64_t start, uint64_t end)
+{
+	const uint8_t *code = image_bytes(inference->image, start, end - start);
+
+	for (int count = 0; code && start < end && count < MOST_TRAMPOLINES; count++) {
+		size_t size = end - start;
+		const struct trampoline *found = find_trampoline(inference->machine, code, &size);
+		/* A handler returns to the first byte, so the one before is what is looked up. */
+		uint64_t plain_end = start + size - (found && size);
+
+		follow(inference, code, start, plain_end);
+		if (!found)
+			break;
+		size += found->size;
+		add(inference, plain_end, start + size - (found->pops_first ? found->size - 1 : 0),
+		    (struct unwind_rule){ .kind = RULE_SIGNAL, .cfa_offset = found->registers_offset });
+		start += size;
+		code += size;
 	}
 }
 
@@ -114,33 +169,58 @@ static void infer_plt(const struct inference *inference, const char *name, const
 	}
 }
 
-static void infer_plts(const struct inference *inference)
+static bool is_plt(const char *name)
 {
-	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-	GElf_Shdr header;
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (section_find(inference->image->elf, names[i], &header) &&
-		    is_in_gap(inference->gaps, header.sh_addr, header.sh_size))
-			infer_plt(inference, names[i], &header);
+	return !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt");
 }
 
-static void infer_function(const struct inference *inference, const struct symbol *symbol)
+/* Most gaps are the padding between two functions, and are not worth reading. */
+static bool is_padding(const struct code_gap *gap)
 {
-	add(inference, symbol->address, symbol->address + 1, entry_rule(inference->machine, 0));
+	return gap->end - gap->start < FUNCTION_ALIGNMENT && gap->end % FUNCTION_ALIGNMENT == 0;
+}
+
+/* Takes the parts of the gaps that are in one section, from gap *next on. */
+static void infer_section(struct inference *inference, const struct code_gaps *gaps, size_t *next,
+			  const char *name, const GElf_Shdr *header)
+{
+	uint64_t start = header->sh_addr, end = start + header->sh_size;
+
+	for (; *next < gaps->count && gaps->items[*next].start < end; ++*next) {
+		const struct code_gap *gap = &gaps->items[*next];
+
+		if (is_plt(name) && gap->start <= start && gap->end >= end)
+			infer_plt(inference, name, header);
+		else if (!is_plt(name) && gap->end > start && (!is_padding(gap) || gap->end >= end))
+			infer_code(inference, gap->start > start ? gap->start : start,
+				   gap->end < end ? gap->end : end);
+		if (gap->end > end)
+			break;
+	}
 }
 
 void infer_rules(struct image *image, const struct code_gaps *gaps, const struct rule_sink *sink)
 {
-	struct inference inference = { image, image->arch->machine, gaps, sink };
-	struct symbols symbols = image_symbols(image);
+	struct inference inference = { image, image->arch->machine, .sink = sink };
+	Elf_Scn *section = NULL;
+	uint64_t done = 0;
+	size_t next = 0, names = 0;
+	GElf_Ehdr file;
+	GElf_Shdr header;
 
-	vec_for_each(gap, gaps)
-		if (gap->end - gap->start >= SHORTEST_TRAMPOLINE)
-			infer_trampolines(&inference, gap);
-	infer_plts(&inference);
-	vec_for_each(symbol, &symbols)
-		if (symbol->type == STT_FUNC && symbol->size &&
-		    is_in_gap(gaps, symbol->address, symbol->size))
-			infer_function(&inference, symbol);
+	list_functions(&inference);
+	if (gelf_getehdr(image->elf, &file) && image_dynamic(image)->is_program)
+		inference.entry = file.e_entry;
+	elf_getshdrstrndx(image->elf, &names);
+	/* A code segment can hold constants too. */
+	while ((section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header)) {
+		if (!(header.sh_flags & SHF_EXECINSTR) || header.sh_addr < done ||
+		    header.sh_addr + header.sh_size <= header.sh_addr)
+			continue;
+		done = header.sh_addr + header.sh_size;
+		infer_section(&inference, gaps, &next, elf_strptr(image->elf, names, header.sh_name) ?: "", &header);
+	}
+	if (!done)
+		infer_section(&inference, gaps, &next, "", &(GElf_Shdr){ .sh_size = UINT64_MAX });
+	vec_free(&inference.functions);
 }

@@ -1,0 +1,193 @@
+"""Stacks stay right while files and processes come and go, and their frames have names."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import SDTRACE, Program, cases, equal, host_only, only_on
+from stacks import (WHOLE_SHAPES, WITNESS, check_against_witness, functions, probe_of, stop,
+                    trace_twice, witnessed)
+
+SHAPES = witnessed("stack/shapes.c")
+JIT = witnessed("stack/jit.c")
+NAMES = {compiler: witnessed("stack/names.cc", compiler=compiler, flags="-O2 -g -static-libstdc++"
+                             " -static-libgcc") for compiler in ("g++", "clang++")}
+PLUGINS = [witnessed("stack/plugin.c", name=f"{name}.so",
+                     flags=f"-O2 -shared -fPIC -DNAME={name} -DFRAME={size}")
+           for name, size in (("small", 24), ("large", 88))]
+RELOAD = Program("stack/reload.c", needs=[WITNESS, *PLUGINS],
+                 flags="-O2 -Wl,--no-as-needed -lwitness")
+PROBED = Program(name="libprobed.so", flags="-O2 -shared -fPIC", text="""
+#include <sys/sdt.h>
+void probed(long value) { DTRACE_PROBE1(stack, busy, value); }
+""")
+BUSY = Program("stack/busy.c", needs=[PROBED], flags="-O2 -pthread -lprobed")
+SILENT = {"WITNESS_SILENT": "1"}
+
+
+def test_library_replaced_at_the_same_address(t):
+    program = t.copy(RELOAD)
+    names = 3 * ["small", "large"]
+    tracer = t.start_attach(probe_of(program), "--stack")
+    target = t.start(program, stdin=subprocess.PIPE)
+    for count, name in enumerate(names, 1):
+        target.send(f"{program.parent}/{name}.so\n")
+        tracer.wait_events(count)
+    tracer.stop()
+    equal(len(set(target.stderr.split()[1:])), 1)
+    check_against_witness(tracer.events, target.stdout)
+    equal([functions(event)[1] for event in tracer.events], names)
+
+
+def test_library_overwritten_in_place(t):
+    program = t.copy(RELOAD)
+    library, output = program.parent / "plugin.so", ""
+    tracer = t.start_attach(probe_of(program), "--stack")
+    for count, name in enumerate(["small", "large"], 1):
+        shutil.copyfile(program.parent / f"{name}.so", library)
+        output += t.run(program, input=f"{library}\n").stdout
+        tracer.wait_events(count)
+    tracer.stop()
+    check_against_witness(tracer.events, output)
+    equal([functions(event)[1] for event in tracer.events], ["small", "large"])
+
+
+def test_file_replaced_before_it_was_seen(t):
+    """The new file of that name must not be taken for it."""
+    program = t.copy(RELOAD)
+    tracer = t.start_attach(probe_of(program), "--stack")
+    stop(tracer)
+    t.run(program, input=f"{program.parent}/small.so\n")
+    os.replace(program.parent / "large.so", program.parent / "small.so")
+    os.utime(program.parent / "small.so", (1, 1))
+    tracer.signal(signal.SIGCONT)
+    tracer.stop()
+    [event] = tracer.events
+    equal(functions(event), ["witness", None])
+    equal(event["stack_end"], "cannot read the file of the last frame")
+
+
+def test_deleted_while_running(t):
+    program = t.copy(RELOAD)
+    target = t.start(program, stdin=subprocess.PIPE)
+    target.send(f"{program.parent}/small.so\n")
+    target.wait_for("reload+")
+    program.unlink()
+    tracer = t.start_attach(probe_of(program), "--count-by", "stack", "-p", target.pid)
+    target.send(f"{program.parent}/small.so\n")
+    target.wait_until(lambda: target.stdout.count("\n") == 2)
+    target.stop(signal.SIGKILL, None)
+    tracer.wait()
+    equal([functions(row["key"])[:4] for row in tracer.aggregates],
+          [["witness", "small", "plugin", "main"]])
+
+
+def test_first_hit_after_exec(t):
+    """Without address randomisation, the programs are also at the same addresses."""
+    program = t.copy(SHAPES)
+    other = t.copy(RELOAD, into=program.parent)
+    script = f"{program} outer; echo {program.parent}/large.so | {other}; exec {program} in_thread"
+    result = t.attach(probe_of(program), "--stack", "--", "sh", "-c", script)
+    check_against_witness(result.events, result.stdout)
+
+
+def test_counts_are_exact_while_tables_are_missing(t):
+    """Each of these hits has other data on its stack, and they must not take a key each."""
+    program, hits = t.copy(BUSY), 400 if os.environ.get("SDTRACE_GUEST") else 20000
+    tracer = t.start_attach(f"{program.parent}/{PROBED.name}:stack:busy", "--count-by", "stack")
+    stop(tracer)
+    t.run(program, hits, 0)
+    tracer.signal(signal.SIGCONT)
+    t.run(program, hits, 0)
+    tracer.stop()
+    equal(sorted((functions(row["key"])[:3], row["key"]["stack_end"], row["count"])
+                 for row in tracer.aggregates),
+          [(["probed", name, "main"], "complete", hits) for name in ("even", "odd")])
+
+
+def test_while_other_threads_change_mappings(t):
+    program = t.copy(BUSY)
+    result = t.attach(f"{program.parent}/{PROBED.name}:stack:busy", "--count-by", "stack", "--",
+                      program, 2000, 2)
+    equal([(row["key"]["stack_end"], row["count"]) for row in result.aggregates],
+          2 * [("complete", 1000)])
+
+
+def test_generated_code(t):
+    program = t.copy(JIT)
+    tracer = t.start_attach(probe_of(program), "--stack")
+    target = t.start(program, stdin=subprocess.PIPE, env=SILENT)
+    t.defer(Path(f"/tmp/perf-{target.pid}.map").unlink, True)
+    for count in (1, 2):
+        tracer.wait_events(count)
+        target.send("\n")
+    tracer.stop()
+    equal([functions(event)[:5] for event in tracer.events],
+          [["witness", "called_back", name, "run_generated", "main"]
+           for name in ("JS:first one", "JS:second")])
+    equal({event["stack_end"] for event in tracer.events}, {"complete"})
+
+
+@cases(NAMES)
+def test_lines_and_demangling(t, program):
+    program = t.copy(program)
+    result = t.attach(probe_of(program), "--stack", "--lines", "--", "sh", "-c",
+                      f"{program} 2>lines")
+    add_line, weigh_line = map(int, (t.dir / "lines").read_text().split())
+    [event] = result.events
+    equal([(frame["function"], Path(frame["source"]).name, frame["line"], frame.get("inlined"))
+           for frame in event["stack"][1:3]],
+          [("shop::Basket::weigh(int)", "names.cc", weigh_line, True),
+           ("shop::Basket::add(char const*) const", "names.cc", add_line, None)])
+    equal(functions(event)[3], "core::ptr::drop_in_place")
+
+
+@host_only
+@cases({"overlay": "mount -t overlay none -o lowerdir={lower}:{empty} {inside}",
+        "bind": "mount --bind {lower} {inside}"})
+def test_container_that_is_gone(t, mount):
+    """The program's path meant something only in a mount namespace that no longer exists."""
+    program, inside = t.copy(SHAPES), t.folder()
+    mount = mount.format(lower=program.parent, empty=t.folder(), inside=inside)
+    tracer = t.start_attach(probe_of(program), "--stack")
+    stop(tracer)
+    output = t.run("unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec",
+                   f"{mount}; {inside}/{program.name} with_alloca").stdout
+    tracer.signal(signal.SIGCONT)
+    tracer.stop()
+    check_against_witness(tracer.events, output)
+
+
+@host_only
+def test_sdtrace_in_a_pid_namespace(t):
+    program = t.copy(RELOAD)
+    script = (f"cp small.so gone.so; exec 3<gone.so; rm gone.so; (echo /proc/self/fd/3; "
+              f"until grep -q event {t.dir}/out; do sleep 0.05; done) | {program}")
+    t.run("unshare", "--pid", "--fork", "--mount-proc", SDTRACE, "attach", probe_of(program),
+          "--stack", "-f", "json", "-o", t.dir / "out", "--", "sh", "-c",
+          f"cd {program.parent}; {script}")
+    assert '"function":"main"' in (t.dir / "out").read_text()
+
+
+def record_raw(program, *shapes):
+    return ["record", "-o", "raw.sdt", "--stack=raw", probe_of(program), "--", program, *shapes]
+
+
+def test_raw(t):
+    program = t.copy(SHAPES)
+    shapes = [shape for shape in WHOLE_SHAPES if shape != "with_large_frame"]
+    output = t.sdtrace(*record_raw(program, *shapes[:-1], "outer", *shapes[3:])).stdout
+    check_against_witness(t.sdtrace("report", "-f", "json", "raw.sdt").events, output)
+
+    shutil.copyfile(t.copy(JIT), program)
+    refusal = t.sdtrace("report", "raw.sdt", status=1)
+    assert "is not the file that was traced" in refusal.stderr and "inner" not in refusal.stdout
+
+
+def test_raw_says_where_its_bytes_end(t):
+    t.sdtrace(*record_raw(t.copy(SHAPES), "with_large_frame"))
+    [event] = t.sdtrace("report", "-f", "json", "raw.sdt").events
+    equal(functions(event)[:5], ["witness", "inner", "outer", "with_alloca", "with_large_frame"])
+    assert event["stack_end"] in ("past the stack bytes that were kept",)

@@ -1,0 +1,207 @@
+"""Whole stacks, frame for frame, both from the kernel and finished in user space."""
+
+import itertools
+import re
+from pathlib import Path
+
+from harness import (LIBC, LIBSTDCXX, PROBED_LIBC, Postgres, Program, cases, equal,
+                     full_only, host_only, only_on)
+from stacks import (WHOLE_SHAPES, check_against_witness, functions, places, probe_of,
+                    random_chains, trace_twice, witnessed)
+
+BUILDS = list(itertools.product(("gcc", "clang"), ("O0", "O1", "O2", "O3"), ("bfd", "lld")))
+CHAINS = {
+    f"{compiler}-{level}-{linker}": witnessed(
+        text=random_chains(seed), compiler=compiler,
+        flags=f"-{level} -fuse-ld={linker} {'' if level == 'O0' else '-fomit-frame-pointer'}")
+    for seed, (compiler, level, linker) in enumerate(BUILDS)}
+USUAL = ("gcc-O2-bfd", "clang-O3-lld", "gcc-O0-lld", "clang-O1-bfd")
+USUAL_CHAINS = {name: CHAINS[name] for name in USUAL}
+OTHER_CHAINS = {name: CHAINS[name] for name in CHAINS if name not in USUAL}
+
+SHAPES = witnessed("stack/shapes.c", flags="-O2 -fomit-frame-pointer")
+SHAPE_BUILDS = {
+    "gcc": SHAPES,
+    "clang-stripped": witnessed("stack/shapes.c", compiler="clang", flags="-O2 -s -no-pie"),
+    "static": Program("stack/shapes.c", "stack/witness.c", flags="-O2 -static -pthread"),
+}
+NO_TABLES = "-O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables"
+WITHOUT_EH_FRAME = {
+    "debug-frame": witnessed("stack/shapes.c", flags=f"{NO_TABLES} -g -gz"),
+    "debug-file": witnessed("stack/shapes.c", flags=f"{NO_TABLES} -g", then="""
+        ${TOOLS}objcopy --only-keep-debug shapes shapes.debug
+        ${TOOLS}objcopy --strip-all --add-gnu-debuglink=shapes.debug shapes"""),
+}
+WITH_FRAME_POINTERS = witnessed("stack/shapes.c", flags="-O2 -fno-omit-frame-pointer")
+MUSL = {"dynamic": Program("stack/shapes.c", "stack/witness.c", compiler="musl", flags="-O2"),
+        "static": Program("stack/shapes.c", "stack/witness.c", compiler="musl", flags="-O2 -static")}
+STEPPING = witnessed("stack/stepping.c", flags="-O2 -Wl,-z,lazy")
+I386 = Program("stack/i386.c", flags="-O2 -m32 -nostdlib -static -fno-pic")
+NAMES = witnessed("stack/names.cc")
+NAMES.needs = [*NAMES.needs, LIBSTDCXX]
+SILENT = {"WITNESS_SILENT": "1"}
+
+
+def named(event):
+    """Without libc's internal functions, whose names depend on its debug file."""
+    return [name for frame, name in zip(event["stack"], functions(event))
+            if "libc.so" not in frame["file"]]
+
+
+@cases(USUAL_CHAINS)
+def test_random_chains(t, program):
+    check_against_witness(*trace_twice(t, t.copy(program)))
+
+
+@full_only
+@cases(OTHER_CHAINS)
+def test_more_random_chains(t, program):
+    check_against_witness(*trace_twice(t, t.copy(program)))
+
+
+@cases(SHAPE_BUILDS)
+def test_shapes(t, program):
+    check_against_witness(*trace_twice(t, t.copy(program), *WHOLE_SHAPES))
+
+
+def test_vdso(t):
+    events, _ = trace_twice(t, t.copy(SHAPES), "in_vdso", env=SILENT)
+    equal(len(events), 2)
+    for event in events:
+        interrupted = event["stack"][functions(event).index("handler") + 2]
+        equal(interrupted["file"], "[vdso]")
+        equal((named(event)[-3:], event["stack_end"]), (["in_vdso", "main", "_start"], "complete"))
+
+
+@only_on("x86_64")
+def test_at_every_instruction(t):
+    events, output = trace_twice(t, t.copy(STEPPING))
+    check_against_witness(events, output)
+    assert "[vdso]" in output and "ld-linux" in output
+
+
+@cases(WITHOUT_EH_FRAME)
+def test_debug_frame(t, program):
+    events, _ = trace_twice(t, t.copy(program), "with_realignment", env=SILENT)
+    equal([named(event) for event in events],
+          2 * [["witness", "inner", "outer", "with_alloca", "realigned", "with_realignment", "main",
+                "_start"]])
+
+
+@cases(MUSL)
+def test_musl(t, program):
+    """musl has no CFI, so libgcc is no witness here."""
+    callers = {"outer": ["main"], "in_callback": ["compare", "in_callback", "main"],
+               "in_signal": ["handler", "in_signal", "main"], "in_thread": ["thread_main"]}
+    ours = {"witness", "inner", "outer", *itertools.chain(*callers.values())}
+    events, _ = trace_twice(t, t.copy(program), *callers, env=SILENT)
+    equal([[name for name in functions(event) if name in ours] for event in events],
+          2 * [["witness", "inner", "outer", *names] for names in callers.values()])
+
+
+@only_on("x86_64")
+def test_32_bit(t):
+    program = t.copy(I386)
+    events = t.attach(probe_of(program), "--stack", "--", program).events
+    interrupted = ["call_kernel", "signal_self", "run", "_start"]
+    equal([functions(event) for event in events],
+          [["leaf", "handler", "run", "_start"],
+           ["leaf", "handler", "__kernel_sigreturn", *interrupted],
+           ["leaf", "handler", "__kernel_rt_sigreturn", *interrupted]])
+
+
+def test_frame_limit(t):
+    program = t.copy(SHAPES)
+    events, output = trace_twice(t, program, "deeply")
+    for event, line in zip(events, output.splitlines(), strict=True):
+        equal((places(event)[1:], event["stack_end"]), (line.split()[:127], "frame limit reached"))
+    check_against_witness(*trace_twice(t, program, "deeply",
+                                       options=("--stack", "--max-frames", 400)))
+
+
+def test_no_frame_is_invented(t):
+    events, _ = trace_twice(t, t.copy(SHAPES), "corrupted", env=SILENT)
+    equal([(functions(event), event["stack_end"]) for event in events],
+          2 * [(["witness", "inner", "outer", "corrupted"], "the next address is not in code")])
+
+
+def test_frame_pointers(t):
+    events, output = trace_twice(t, t.copy(WITH_FRAME_POINTERS), "with_alloca",
+                                 options=("--stack=fp",))
+    for event, line in zip(events, output.splitlines(), strict=True):
+        equal(functions(event)[:5], ["witness", "inner", "outer", "with_alloca", "main"])
+        equal(places(event)[1:], line.split()[:len(event["stack"]) - 1])
+
+
+@cases({"moved": (), "exact": ("--exact-site",)})
+def test_entries_and_returns(t, options):
+    """The caller is there at the first instruction, and under return probes."""
+    program = t.copy(SHAPES)
+    probes = [f"{kind}:{program}:{name}" for kind in ("uprobe", "uretprobe")
+              for name in ("with_alloca", "outer")]
+    events = t.attach(*probes, probe_of(program), "--stack", *options, "--", program,
+                      "with_alloca", env=SILENT).events
+    whole = ["witness", "inner", "outer", "with_alloca", "main", "_start"]
+    equal([named(event) for event in events], [whole[at:] for at in (3, 2, 0, 2, 3)])
+
+
+def test_libstdcxx(t):
+    program = t.copy(NAMES)
+    [event] = t.attach(f"{program.parent}/libstdc++.so.6:libstdcxx:throw", "--stack", "--",
+                       program).events
+    names = [name.partition("(")[0] for name in named(event) if name]
+    equal((names[0], names[-3:]), ("__cxa_throw", ["element", "main", "_start"]))
+    equal(event["stack_end"], "complete")
+
+
+RETRY = Program(name="retry", needs=[PROBED_LIBC], flags="-O2 -pthread -static-libgcc", text="""
+#include <malloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include "stack/witness.c"
+static void *idle(void *argument) { return argument; }
+KEEP void *allocate(void) { witness(); return malloc(1L << 62) ?: (void *)idle; }
+KEEP void *caller(void) { return (char *)allocate() + 1; }
+int main(void)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, idle, NULL);
+	pthread_join(thread, NULL);
+	return !caller();
+}
+""")
+
+
+def test_glibc(t):
+    program = t.copy(RETRY)
+    result = t.attach(f"{program.parent}/{LIBC.name}:libc:memory_malloc_retry", "--stack", "--",
+                      program)
+    [event] = result.events
+    at = functions(event).index("allocate")
+    assert at > 0 and all(place.startswith(LIBC.name) for place in places(event)[:at])
+    equal(places(event)[at + 1:], result.stdout.split()[1:])
+
+
+@host_only
+def test_postgres(t):
+    """The server logs glibc's backtrace() from inside errfinish()."""
+    server = Postgres(t, backtrace_functions="int4div")
+    tracer = t.start_attach(f"uprobe:{server.binary}:errfinish", "--stack", "-p", server.pid)
+    server.psql("DO $$ BEGIN PERFORM 1; END $$")
+    t.run(server.tools / "psql", "-Xc", "SELECT 1 / (SELECT count(*)::int - 1)", env=server.env,
+          status=1)
+    server.server.wait_for("STATEMENT")
+    tracer.stop()
+
+    def place(address):
+        for line in Path(f"/proc/{server.pid}/maps").read_text().splitlines():
+            span, _, offset, *_, path = line.split()
+            start, end = (int(number, 16) for number in span.split("-"))
+            if start <= address < end:
+                return f"{Path(path).name}+{address - start + int(offset, 16)}"
+        return None
+
+    logged = re.findall(r"\[(0x[0-9a-f]+)\]$", server.server.stderr, re.MULTILINE)
+    assert len(logged) > 10
+    equal(places(tracer.events[-1])[1:], [place(int(address, 16)) for address in logged])

@@ -1,0 +1,193 @@
+/* Tables against libdw's reading of the same CFI, on the system's own libraries. */
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "stack/table.h"
+#include "test.h"
+
+struct subject {
+	struct image *image;
+	struct rule_set set;
+	struct unwind_table table;
+	GElf_Shdr text;
+};
+
+static void subject_open(struct subject *subject, const char *path)
+{
+	struct error err;
+
+	test_context("%s", path);
+	CHECK_MSG(!image_open_fd(open(path, O_RDONLY), path, -1, &subject->image, &err), "%s", err.message);
+	CHECK(section_find(subject->image->elf, ".text", &subject->text));
+	rule_set_init(&subject->set);
+	unwind_table_build(subject->image, &subject->set, &subject->table);
+}
+
+static void subject_close(struct subject *subject)
+{
+	vec_free(&subject->table.words);
+	rule_set_free(&subject->set);
+	image_free(subject->image);
+}
+
+/* By the layout that bpf/unwind.h describes, and not by the unwinder's own search. */
+static const struct unwind_rule *rule_at(const struct subject *subject, uint64_t address)
+{
+	const uint32_t *words = subject->table.words.items;
+	uint32_t low, high;
+	uint64_t offset;
+
+	CHECK(image_offset_of(subject->image, address, &offset));
+	if (offset >> 16 >= subject->table.page_count)
+		return &subject->set.rules.items[RULE_NUMBER_NONE];
+	for (low = words[offset >> 16], high = words[(offset >> 16) + 1]; high - low > 1;)
+		*(words[(low + high) / 2] >> 16 <= (offset & 0xffff) ? &low : &high) = (low + high) / 2;
+	return &subject->set.rules.items[words[low] & 0xffff];
+}
+
+static const char *library(const char *compiler, const char *name)
+{
+	return test_shell("printf %%s \"$(%s -print-file-name=%s)\"", compiler, name);
+}
+
+static bool libdw_saves(Dwarf_Frame *frame, int number, int64_t *offset)
+{
+	Dwarf_Op room[3], *operations;
+	size_t count;
+
+	CHECK(!dwarf_frame_register(frame, number, room, &operations, &count));
+	if (!count || count > 2 || operations[0].atom != DW_OP_call_frame_cfa ||
+	    operations[count - 1].atom == DW_OP_stack_value)
+		return false;
+	*offset = count == 2 ? (int64_t)operations[1].number : 0;
+	return true;
+}
+
+static void check_saved(Dwarf_Frame *frame, int number, uint8_t kind, int32_t offset)
+{
+	int64_t expected;
+
+	CHECK_EQ(kind == SAVED_AT_CFA, libdw_saves(frame, number, &expected));
+	if (kind == SAVED_AT_CFA)
+		CHECK_EQ(offset, expected);
+}
+
+/* Returns whether there was a rule to compare. */
+static bool check_rule(Dwarf_Frame *frame, const struct unwind_rule *rule, uint8_t machine)
+{
+	uint64_t base = rule->base;
+	Dwarf_Op *cfa;
+	size_t count;
+
+	if (rule->kind > RULE_FROM_REGISTER)
+		return false;
+	if (rule->kind != RULE_FROM_REGISTER)
+		base = rule->kind == RULE_FROM_SP ? unwind_sp_register(machine) :
+						    unwind_kept_register(machine, rule->base);
+	CHECK(!dwarf_frame_cfa(frame, &cfa, &count));
+	CHECK_EQ(count, 1);
+	CHECK_EQ(base, cfa->number);
+	CHECK_EQ(rule->cfa_offset, cfa->number2);
+	check_saved(frame, dwarf_frame_info(frame, NULL, NULL, NULL), rule->return_kind, rule->return_offset);
+	for (int kept = 0; kept < KEPT_COUNT; kept++)
+		check_saved(frame, unwind_kept_register(machine, kept), rule->kept_kind[kept], rule->kept_offset[kept]);
+	return true;
+}
+
+static void check_against_libdw(const char *path)
+{
+	size_t rows = 0, compared = 0;
+	struct subject subject;
+	GElf_Shdr cfi_header;
+	Dwarf_CFI *cfi;
+
+	subject_open(&subject, path);
+	cfi = dwarf_getcfi_elf(subject.image->elf);
+	for (uint64_t at = subject.text.sh_addr, end; at < subject.text.sh_addr + subject.text.sh_size; at = end) {
+		Dwarf_Frame *frame;
+
+		end = at + 1;
+		if (dwarf_cfi_addrframe(cfi, at, &frame))
+			continue;
+		test_context("%s at %#lx", path, at);
+		dwarf_frame_info(frame, NULL, &end, NULL);
+		compared += check_rule(frame, rule_at(&subject, at), subject.image->arch->machine);
+		CHECK(rule_at(&subject, at)->kind > RULE_FROM_REGISTER || rule_at(&subject, end - 1) == rule_at(&subject, at));
+		rows++;
+		free(frame);
+	}
+	CHECK_MSG(rows > 10000 && compared > rows - rows / 200, "%zu of %zu rows", compared, rows);
+	CHECK(section_find(subject.image->elf, ".eh_frame", &cfi_header));
+	CHECK_MSG(subject.table.words.count * 4 <= cfi_header.sh_size, "the table has %zu bytes, the CFI %lu",
+		  subject.table.words.count * 4, cfi_header.sh_size);
+	dwarf_cfi_end(cfi);
+	subject_close(&subject);
+}
+
+TEST(x86_64_rows_match_libdw)
+{
+	check_against_libdw(library("x86_64-linux-gnu-gcc", "libc.so.6"));
+}
+
+TEST(aarch64_rows_match_libdw)
+{
+	check_against_libdw(library("aarch64-linux-gnu-gcc", "libc.so.6"));
+}
+
+/* Where a rule finds the return address, if the CFI's rule can be compared with it. */
+static bool finds_same_caller(const struct unwind_rule *inferred, const struct unwind_rule *truth)
+{
+	if (inferred->return_kind != truth->return_kind || inferred->return_offset != truth->return_offset ||
+	    inferred->kept_offset[KEPT_FP] != truth->kept_offset[KEPT_FP])
+		return false;
+	if (inferred->kind == truth->kind)
+		return inferred->cfa_offset == truth->cfa_offset;
+	/* A frame pointer points at its saved value, whether or not the CFI makes use of it. */
+	return inferred->kind == RULE_FROM_KEPT && inferred->cfa_offset == -truth->kept_offset[KEPT_FP];
+}
+
+/* Takes the CFI away from a library, and compares what is inferred at each call with it. */
+static void check_inference(const char *triple, const char *name)
+{
+	const char *compiler = test_shell("printf %s-gcc", triple), *path = library(compiler, name);
+	const char *calls = test_shell(
+		"%s-objcopy -R .eh_frame -R .eh_frame_hdr -R .gnu_debuglink -R .note.gnu.build-id %s "
+		"$TMPDIR/bare 2>/dev/null && %s-objdump -d -j .text --no-show-raw-insn %s | "
+		"awk '$2 ~ /^(call|bl|blr)$/ { print $1 }'", triple, path, triple, path);
+	size_t count = 0, inferred = 0, wrong = 0;
+	struct subject whole, bare;
+
+	subject_open(&whole, path);
+	subject_open(&bare, test_path("bare"));
+	for (const char *line = calls; *line; line = strchr(line, '\n') + 1) {
+		uint64_t address = strtoull(line, NULL, 16);
+		const struct unwind_rule *truth = rule_at(&whole, address), *rule = rule_at(&bare, address);
+
+		if (truth->kind > RULE_FROM_KEPT)
+			continue;
+		count++;
+		inferred += rule->kind != RULE_END;
+		if (rule->kind != RULE_END && !finds_same_caller(rule, truth)) {
+			fprintf(stderr, "%s: wrong at %#lx\n", name, address);
+			wrong++;
+		}
+	}
+	fprintf(stderr, "%s %s: %zu wrong and %zu inferred of %zu calls\n", triple, name, wrong, inferred, count);
+	CHECK_EQ(wrong, 0);
+	CHECK(count > 5000 && inferred > count * 3 / 4);
+	subject_close(&whole);
+	subject_close(&bare);
+}
+
+TEST(x86_64_inference_matches_cfi)
+{
+	check_inference("x86_64-linux-gnu", "libc.so.6");
+}
+
+TEST(aarch64_inference_matches_cfi)
+{
+	check_inference("aarch64-linux-gnu", "libc.so.6");
+}
