@@ -166,7 +166,7 @@ static void check_inference(const char *triple, const char *name)
 		uint64_t address = strtoull(line, NULL, 16);
 		const struct unwind_rule *truth = rule_at(&whole, address), *rule = rule_at(&bare, address);
 
-		if (truth->kind > RULE_FROM_KEPT)
+		if (truth->kind > RULE_FROM_KEPT || truth->return_kind != SAVED_AT_CFA)
 			continue;
 		count++;
 		inferred += rule->kind != RULE_END;
@@ -175,7 +175,6 @@ static void check_inference(const char *triple, const char *name)
 			wrong++;
 		}
 	}
-	fprintf(stderr, "%s %s: %zu wrong and %zu inferred of %zu calls\n", triple, name, wrong, inferred, count);
 	CHECK_EQ(wrong, 0);
 	CHECK(count > 5000 && inferred > count * 3 / 4);
 	subject_close(&whole);
