@@ -145,12 +145,11 @@ static void find_transfer(const struct parts *parts, uint64_t next, struct flow_
 		out->target = next + parts->immediate;
 }
 
-static void move_register(struct flow_instruction *out, uint8_t number, bool is_push)
+static void move_register(struct flow_instruction *out, uint8_t number, bool is_save)
 {
-	out->effect = is_push ? EFFECT_SAVE : EFFECT_RESTORE;
-	out->sp_change = is_push ? -8 : 8;
+	out->effect = is_save ? EFFECT_SAVE : EFFECT_RESTORE;
 	out->registers[0] = number == BP ? KEPT_FP : number == BX ? KEPT_BX : FLOW_OTHER;
-	if (number == SP && !is_push)
+	if (number == SP && !is_save)
 		out->effect = EFFECT_SP_UNKNOWN;
 }
 
@@ -170,8 +169,14 @@ static void find_assignment(const struct parts *parts, struct flow_instruction *
 {
 	uint16_t opcode = parts->opcode;
 	uint8_t other = parts->is_direct ? parts->base : UINT8_MAX, group = parts->reg & 7;
+	bool is_on_stack = !parts->is_direct && parts->base == SP && !parts->has_index;
 	bool is_arithmetic = opcode < 0x38 && (opcode & 5) == 1; /* not cmp */
 
+	if ((opcode == 0x89 || opcode == 0x8b) && is_on_stack) {
+		move_register(out, parts->reg, opcode == 0x89);
+		out->offset = (int32_t)parts->displacement;
+		return;
+	}
 	if (opcode == 0x8d)
 		assign(out, parts->reg, parts->has_index ? UINT8_MAX : parts->base, parts->displacement);
 	else if (opcode == 0x89)
@@ -193,12 +198,12 @@ static void find_effect(const struct parts *parts, struct flow_instruction *out)
 
 	if (opcode >> 4 == 5)
 		move_register(out, (opcode & 7) | (parts->rex & 1) << 3, opcode < 0x58);
-	else if (opcode == 0xc9) /* leave: restoring fp tells where sp is */
+	if (opcode == 0xc9) /* leave: restoring fp tells where sp is */
 		move_register(out, BP, false);
-	else if (opcode == 0x68 || opcode == 0x6a || opcode == 0x9c ||
-		 (opcode == 0xff && (parts->reg & 7) == 6))
+	if (opcode >> 3 == 0x50 >> 3 || opcode == 0x68 || opcode == 0x6a || opcode == 0x9c ||
+	    (opcode == 0xff && (parts->reg & 7) == 6))
 		out->sp_change = -8;
-	else if (opcode == 0x8f || opcode == 0x9d)
+	else if (opcode >> 3 == 0x58 >> 3 || opcode == 0xc9 || opcode == 0x8f || opcode == 0x9d)
 		out->sp_change = 8;
 	else if (parts->rex & 8)
 		find_assignment(parts, out);

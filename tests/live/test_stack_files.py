@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import SDTRACE, Program, cases, equal, host_only, only_on
+from harness import GUEST, SDTRACE, Program, cases, equal, host_only
 from stacks import (WHOLE_SHAPES, WITNESS, check_against_witness, functions, probe_of, stop,
                     trace_twice, witnessed)
 
@@ -95,7 +95,7 @@ def test_first_hit_after_exec(t):
 
 def test_counts_are_exact_while_tables_are_missing(t):
     """Each of these hits has other data on its stack, and they must not take a key each."""
-    program, hits = t.copy(BUSY), 400 if os.environ.get("SDTRACE_GUEST") else 20000
+    program, hits = t.copy(BUSY), 400 if GUEST else 20000
     tracer = t.start_attach(f"{program.parent}/{PROBED.name}:stack:busy", "--count-by", "stack")
     stop(tracer)
     t.run(program, hits, 0)
@@ -178,7 +178,7 @@ def record_raw(program, *shapes):
 def test_raw(t):
     program = t.copy(SHAPES)
     shapes = [shape for shape in WHOLE_SHAPES if shape != "with_large_frame"]
-    output = t.sdtrace(*record_raw(program, *shapes[:-1], "outer", *shapes[3:])).stdout
+    output = t.sdtrace(*record_raw(program, *shapes)).stdout
     check_against_witness(t.sdtrace("report", "-f", "json", "raw.sdt").events, output)
 
     shutil.copyfile(t.copy(JIT), program)
@@ -190,4 +190,29 @@ def test_raw_says_where_its_bytes_end(t):
     t.sdtrace(*record_raw(t.copy(SHAPES), "with_large_frame"))
     [event] = t.sdtrace("report", "-f", "json", "raw.sdt").events
     equal(functions(event)[:5], ["witness", "inner", "outer", "with_alloca", "with_large_frame"])
-    assert event["stack_end"] in ("past the stack bytes that were kept",)
+    equal(event["stack_end"], "past the stack bytes that were kept")
+
+
+RAW_SHAPES = "with_realignment on_alternate_stack in_thread in_callback"
+
+
+@host_only
+def test_recorded_on_aarch64_and_unwound_here(t):
+    command = (f"sdtrace record -o raw.sdt --stack=raw ./{WITNESS.name}:stack:witness -- "
+               f"./shapes {RAW_SHAPES}")
+    guest = t.guest("aarch64-6.12", command, files=[SHAPES], bring_back=["raw.sdt"])
+    report = t.sdtrace("report", "-f", "json", "--sysroot", guest.root, guest.dir / "raw.sdt")
+    check_against_witness(report.events, guest.stdout)
+
+
+@host_only
+def test_recorded_here_and_unwound_on_aarch64(t):
+    program, root = t.copy(SHAPES), t.dir / "root"
+    output = t.sdtrace(*record_raw(program, *RAW_SHAPES.split())).stdout
+    events = t.sdtrace("report", "-f", "json", "raw.sdt").events
+    for path in {frame["file"] for event in events for frame in event["stack"]} - {"[vdso]"}:
+        (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, root / path[1:])
+    guest = t.guest("aarch64-6.1", "sdtrace report -f json --sysroot root raw.sdt",
+                    files=[root, t.dir / "raw.sdt"])
+    check_against_witness(guest.events, output)
