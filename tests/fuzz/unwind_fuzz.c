@@ -2,6 +2,8 @@
  * A whole ELF file to a table, which is then used for a walk. The end of the file is also the raw
  * sample's registers and stack, and the file as a whole is tried as a sample and as a perf map.
  */
+#include <string.h>
+
 #include "stack/names.h"
 #include "stack/perf_map.h"
 #include "stack/sample.h"
