@@ -84,9 +84,9 @@ static void decode(struct flow *flow)
 
 	for (size_t at = 0; at < code->size; at += vec_last(&flow->nodes)->instruction.size)
 		vec_push(&flow->nodes, { .position = at,
-					 .instruction = code->machine == UNWIND_AARCH64 ?
-								flow_decode_aarch64(code, at) :
-								flow_decode_x86_64(code, at) });
+					 .instruction = code->machine == UNWIND_AARCH64
+								? flow_decode_aarch64(code, at)
+								: flow_decode_x86_64(code, at) });
 	for (size_t i = 0; i < code->function_count; i++)
 		mark_start(flow, code->functions[i]);
 	mark_start(flow, code->entry);
@@ -99,9 +99,10 @@ static void decode(struct flow *flow)
 static void find_computed_starts(struct flow *flow)
 {
 	vec_for_each(node, &flow->nodes) {
-		struct node *target = node->instruction.kind == FLOW_NEXT && node->instruction.target ?
-					      node_at(flow, node->instruction.target) :
-					      NULL;
+		struct node *target =
+			node->instruction.kind == FLOW_NEXT && node->instruction.target
+				? node_at(flow, node->instruction.target)
+				: NULL;
 		const struct flow_instruction *first = target ? &target->instruction : NULL;
 
 		/* A function that makes calls soon moves sp, and a label does not. */
@@ -122,7 +123,8 @@ static void find_never_return(struct flow *flow)
 
 	vec_for_each(node, &flow->nodes) {
 		if (node->is_start && last && last->kind == FLOW_CALL && last->target)
-			table_intern(&flow->never_return, &last->target, sizeof(last->target))->value = flow;
+			table_intern(&flow->never_return, &last->target, sizeof(last->target))
+				->value = flow;
 		if (node->instruction.kind != FLOW_PADDING)
 			last = &node->instruction;
 	}
@@ -144,7 +146,8 @@ static void move_registers(const struct flow_instruction *instruction, struct fr
 			continue;
 		if (instruction->effect == EFFECT_SAVE && !state->saved[number])
 			state->saved[number] = (int32_t)(state->sp - offset);
-		else if (instruction->effect == EFFECT_RESTORE && state->saved[number] == state->sp - offset)
+		else if (instruction->effect == EFFECT_RESTORE &&
+			 state->saved[number] == state->sp - offset)
 			state->saved[number] = 0;
 	}
 }
@@ -153,7 +156,8 @@ static void set_depth(struct frame_state *state, int32_t base, int64_t offset)
 {
 	int64_t depth = base - offset;
 
-	state->sp = base == DEPTH_UNKNOWN || depth < 0 || depth > DEEPEST ? DEPTH_UNKNOWN : (int32_t)depth;
+	state->sp = base == DEPTH_UNKNOWN || depth < 0 || depth > DEEPEST ? DEPTH_UNKNOWN
+									  : (int32_t)depth;
 }
 
 static void execute(const struct flow *flow, const struct flow_instruction *instruction,
@@ -173,7 +177,10 @@ static void execute(const struct flow *flow, const struct flow_instruction *inst
 		int32_t returns = flow->entry.sp ?: state->saved[FLOW_LINK];
 		int32_t record = state->saved[KEPT_FP];
 
-		state->fp = record == (int64_t)state->sp - instruction->offset && record == returns + 8 ? record : 0;
+		state->fp =
+			record == (int64_t)state->sp - instruction->offset && record == returns + 8
+				? record
+				: 0;
 	}
 }
 
@@ -280,7 +287,8 @@ static bool attempt(struct flow *flow, size_t from, struct frame_state state, bo
 		return true;
 	vec_for_each(index, &flow->reached)
 		flow->nodes.items[*index].is_reached = false;
-	flow->effort_left -= flow->reached.count < flow->effort_left ? flow->reached.count : flow->effort_left;
+	flow->effort_left -=
+		flow->reached.count < flow->effort_left ? flow->reached.count : flow->effort_left;
 	flow->at_switch = at_switch;
 	flow->has_switch = had_switch;
 	return false;
@@ -292,7 +300,8 @@ static void follow_function(struct flow *flow)
 
 	flow->has_switch = false;
 	flow->effort_left = EFFORT * (flow->end - flow->first);
-	if (flow->nodes.items[flow->first].is_start && !attempt(flow, flow->first, flow->entry, false))
+	if (flow->nodes.items[flow->first].is_start &&
+	    !attempt(flow, flow->first, flow->entry, false))
 		return;
 	for (size_t i = flow->first; i < flow->end && flow->effort_left; i++) {
 		const struct node *node = &flow->nodes.items[i];
@@ -332,14 +341,16 @@ static void give_rules(const struct flow *flow, const struct rule_sink *sink)
 	for (size_t i = flow->first, next; i < flow->end; i = next) {
 		struct unwind_rule rule;
 
-		for (next = i + 1; next < flow->end && nodes[next].is_reached == nodes[i].is_reached &&
-				   !memcmp(&nodes[next].state, &nodes[i].state, sizeof(nodes[i].state));)
+		for (next = i + 1;
+		     next < flow->end && nodes[next].is_reached == nodes[i].is_reached &&
+		     !memcmp(&nodes[next].state, &nodes[i].state, sizeof(nodes[i].state));)
 			next++;
 		if (!nodes[i].is_reached)
 			continue;
 		rule = rule_of(flow, &nodes[i].state);
 		sink->add(sink->context, base + nodes[i].position,
-			  base + nodes[next - 1].position + nodes[next - 1].instruction.size, &rule);
+			  base + nodes[next - 1].position + nodes[next - 1].instruction.size,
+			  &rule);
 	}
 }
 

@@ -37,7 +37,11 @@ enum flow_effect {
 };
 
 /* After the kept registers. */
-enum { FLOW_LINK = KEPT_COUNT, FLOW_REGISTERS, FLOW_OTHER = FLOW_REGISTERS };
+enum {
+	FLOW_LINK = KEPT_COUNT,
+	FLOW_REGISTERS,
+	FLOW_OTHER = FLOW_REGISTERS
+};
 
 struct flow_instruction {
 	uint64_t target; /* of a transfer, or an address that it computes; else 0 */

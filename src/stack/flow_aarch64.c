@@ -2,7 +2,12 @@
 
 #include "stack/flow.h"
 
-enum { X19 = 19, FP = 29, LR = 30, SP = 31 };
+enum {
+	X19 = 19,
+	FP = 29,
+	LR = 30,
+	SP = 31
+};
 
 /* How far back the instruction that set up an operand is looked for. */
 #define LOOK_BACK 8
@@ -62,7 +67,10 @@ static void find_transfer(uint32_t word, uint64_t address, struct flow_instructi
 
 static uint8_t tracked(uint32_t number)
 {
-	return number == FP ? KEPT_FP : number == X19 ? KEPT_BX : number == LR ? FLOW_LINK : FLOW_OTHER;
+	return number == FP    ? KEPT_FP
+	       : number == X19 ? KEPT_BX
+	       : number == LR  ? FLOW_LINK
+			       : FLOW_OTHER;
 }
 
 /* indexing: 1 after the access, 3 before it. */

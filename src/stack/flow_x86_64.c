@@ -1,8 +1,14 @@
-/* Capstone takes longer over one libc than a whole start may, and only lengths and few opcodes matter. */
+/* Capstone takes longer over one libc than a whole start may, and only lengths and few opcodes
+ * matter. */
 #include "base/cursor.h"
 #include "stack/flow.h"
 
-enum { BX = 3, SP = 4, BP = 5, LONGEST = 15 };
+enum {
+	BX = 3,
+	SP = 4,
+	BP = 5,
+	LONGEST = 15
+};
 
 /*
  * What follows each opcode: m a ModRM byte; 1, 2 or 3 that many bytes; z an immediate of the
@@ -178,7 +184,8 @@ static void find_assignment(const struct parts *parts, struct flow_instruction *
 		return;
 	}
 	if (opcode == 0x8d)
-		assign(out, parts->reg, parts->has_index ? UINT8_MAX : parts->base, parts->displacement);
+		assign(out, parts->reg, parts->has_index ? UINT8_MAX : parts->base,
+		       parts->displacement);
 	else if (opcode == 0x89)
 		assign(out, other, parts->reg, 0);
 	else if (opcode == 0x8b)
@@ -212,7 +219,8 @@ static void find_effect(const struct parts *parts, struct flow_instruction *out)
 struct flow_instruction flow_decode_x86_64(const struct flow_code *code, size_t position)
 {
 	size_t left = code->size - position;
-	struct cursor bytes = cursor_over(code->bytes + position, left < LONGEST ? left : LONGEST, false);
+	struct cursor bytes =
+		cursor_over(code->bytes + position, left < LONGEST ? left : LONGEST, false);
 	struct flow_instruction out = { .registers = { FLOW_OTHER, FLOW_OTHER } };
 	struct parts parts = { 0 };
 

@@ -91,17 +91,20 @@ static size_t functions_below(const struct inference *inference, uint64_t addres
 static void follow(struct inference *inference, const uint8_t *bytes, uint64_t start, uint64_t end)
 {
 	size_t first = functions_below(inference, start);
-	struct flow_code code = { inference->machine, bytes, start, end - start, .entry = inference->entry };
+	struct flow_code code = { inference->machine, bytes, start, end - start,
+				  .entry = inference->entry };
 
 	code.function_count = functions_below(inference, end) - first;
 	code.functions = code.function_count ? &inference->functions.items[first] : NULL;
-	if (inference->machine != UNWIND_I386 && code.size <= MOST_FOLLOWED_BYTES - inference->followed_bytes) {
+	if (inference->machine != UNWIND_I386 &&
+	    code.size <= MOST_FOLLOWED_BYTES - inference->followed_bytes) {
 		inference->followed_bytes += code.size;
 		flow_infer(&code, inference->sink);
 		return;
 	}
 	for (size_t i = 0; i < code.function_count; i++)
-		add(inference, code.functions[i], code.functions[i] + 1, entry_rule(inference->machine, 0));
+		add(inference, code.functions[i], code.functions[i] + 1,
+		    entry_rule(inference->machine, 0));
 }
 
 /* Cuts *size to where the first trampoline starts, if there is one. */
@@ -111,9 +114,10 @@ static const struct trampoline *find_trampoline(uint8_t machine, const uint8_t *
 
 	for (size_t i = 0; i < ARRAY_SIZE(trampolines); i++) {
 		const struct trampoline *trampoline = &trampolines[i];
-		const uint8_t *found = trampoline->machine == machine ?
-					       memmem(code, *size, trampoline->code, trampoline->size) :
-					       NULL;
+		const uint8_t *found =
+			trampoline->machine == machine
+				? memmem(code, *size, trampoline->code, trampoline->size)
+				: NULL;
 
 		if (found) {
 			first = trampoline;
@@ -138,7 +142,8 @@ static void infer_code(struct inference *inference, uint64_t start, uint64_t end
 			break;
 		size += found->size;
 		add(inference, plain_end, start + size - (found->pops_first ? found->size - 1 : 0),
-		    (struct unwind_rule){ .kind = RULE_SIGNAL, .cfa_offset = found->registers_offset });
+		    (struct unwind_rule){ .kind = RULE_SIGNAL,
+					  .cfa_offset = found->registers_offset });
 		start += size;
 		code += size;
 	}
@@ -218,7 +223,8 @@ void infer_rules(struct image *image, const struct code_gaps *gaps, const struct
 		    header.sh_addr + header.sh_size <= header.sh_addr)
 			continue;
 		done = header.sh_addr + header.sh_size;
-		infer_section(&inference, gaps, &next, elf_strptr(image->elf, names, header.sh_name) ?: "", &header);
+		infer_section(&inference, gaps, &next,
+			      elf_strptr(image->elf, names, header.sh_name) ?: "", &header);
 	}
 	if (!done)
 		infer_section(&inference, gaps, &next, "", &(GElf_Shdr){ .sh_size = UINT64_MAX });

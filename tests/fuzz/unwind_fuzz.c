@@ -31,7 +31,9 @@ static void walk_from_everywhere(struct catalog *catalog, const struct image *im
 				 const uint8_t *data, size_t size)
 {
 	struct test_sample sample = {
-		.head = { .type = STACK_RECORD_SAMPLE, .region_count = 1, .is_raw = true,
+		.head = { .type = STACK_RECORD_SAMPLE,
+			  .region_count = 1,
+			  .is_raw = true,
 			  .ranges = { { STACK_START, STACK_START + STACK_BYTES } } },
 		.region = { 0, size, frame_make(FRAME_ID_FIRST_FILE, 0) },
 	};

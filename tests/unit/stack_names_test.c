@@ -21,7 +21,8 @@ TEST(demangles_cpp_and_rust)
 	check_spelling("_ZNK4shop6Basket3addEPKc", true, "shop::Basket::add(char const*) const");
 	check_spelling("_ZNK4shop6Basket3addEPKc", false, "shop::Basket::add");
 	check_spelling("_Z1fv.cold", true, "f() [clone .cold]");
-	check_spelling("_ZN4core3ptr13drop_in_place17h0123456789abcdefE", true, "core::ptr::drop_in_place");
+	check_spelling("_ZN4core3ptr13drop_in_place17h0123456789abcdefE", true,
+		       "core::ptr::drop_in_place");
 	check_spelling("_RNvNtCs1234_7mycrate3foo3bar", true, "mycrate::foo::bar");
 }
 
@@ -45,7 +46,8 @@ TEST(refuses_a_name_that_explodes)
 
 TEST(perf_map_gives_the_latest_name)
 {
-	static const char first[] = "1000 20 JS:one two\r\nnot a line\n0x2000 0x10 other\n1010 8 cu";
+	static const char first[] =
+		"1000 20 JS:one two\r\nnot a line\n0x2000 0x10 other\n1010 8 cu";
 	static const char second[] = "1010 8 cut in two\n";
 	struct perf_map *map = perf_map_new(getpid(), 0);
 	uint64_t start;

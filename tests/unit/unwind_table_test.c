@@ -20,7 +20,8 @@ static void subject_open(struct subject *subject, const char *path)
 	struct error err;
 
 	test_context("%s", path);
-	CHECK_MSG(!image_open_fd(open(path, O_RDONLY), path, -1, &subject->image, &err), "%s", err.message);
+	CHECK_MSG(!image_open_fd(open(path, O_RDONLY), path, -1, &subject->image, &err), "%s",
+		  err.message);
 	CHECK(section_find(subject->image->elf, ".text", &subject->text));
 	rule_set_init(&subject->set);
 	unwind_table_build(subject->image, &subject->set, &subject->table);
@@ -44,7 +45,8 @@ static const struct unwind_rule *rule_at(const struct subject *subject, uint64_t
 	if (offset >> 16 >= subject->table.page_count)
 		return &subject->set.rules.items[RULE_NUMBER_NONE];
 	for (low = words[offset >> 16], high = words[(offset >> 16) + 1]; high - low > 1;)
-		*(words[(low + high) / 2] >> 16 <= (offset & 0xffff) ? &low : &high) = (low + high) / 2;
+		*(words[(low + high) / 2] >> 16 <= (offset & 0xffff) ? &low : &high) =
+			(low + high) / 2;
 	return &subject->set.rules.items[words[low] & 0xffff];
 }
 
@@ -85,15 +87,17 @@ static bool check_rule(Dwarf_Frame *frame, const struct unwind_rule *rule, uint8
 	if (rule->kind > RULE_FROM_REGISTER)
 		return false;
 	if (rule->kind != RULE_FROM_REGISTER)
-		base = rule->kind == RULE_FROM_SP ? unwind_sp_register(machine) :
-						    unwind_kept_register(machine, rule->base);
+		base = rule->kind == RULE_FROM_SP ? unwind_sp_register(machine)
+						  : unwind_kept_register(machine, rule->base);
 	CHECK(!dwarf_frame_cfa(frame, &cfa, &count));
 	CHECK_EQ(count, 1);
 	CHECK_EQ(base, cfa->number);
 	CHECK_EQ(rule->cfa_offset, cfa->number2);
-	check_saved(frame, dwarf_frame_info(frame, NULL, NULL, NULL), rule->return_kind, rule->return_offset);
+	check_saved(frame, dwarf_frame_info(frame, NULL, NULL, NULL), rule->return_kind,
+		    rule->return_offset);
 	for (int kept = 0; kept < KEPT_COUNT; kept++)
-		check_saved(frame, unwind_kept_register(machine, kept), rule->kept_kind[kept], rule->kept_offset[kept]);
+		check_saved(frame, unwind_kept_register(machine, kept), rule->kept_kind[kept],
+			    rule->kept_offset[kept]);
 	return true;
 }
 
@@ -106,7 +110,8 @@ static void check_against_libdw(const char *path)
 
 	subject_open(&subject, path);
 	cfi = dwarf_getcfi_elf(subject.image->elf);
-	for (uint64_t at = subject.text.sh_addr, end; at < subject.text.sh_addr + subject.text.sh_size; at = end) {
+	for (uint64_t at = subject.text.sh_addr, end;
+	     at < subject.text.sh_addr + subject.text.sh_size; at = end) {
 		Dwarf_Frame *frame;
 
 		end = at + 1;
@@ -115,14 +120,16 @@ static void check_against_libdw(const char *path)
 		test_context("%s at %#lx", path, at);
 		dwarf_frame_info(frame, NULL, &end, NULL);
 		compared += check_rule(frame, rule_at(&subject, at), subject.image->arch->machine);
-		CHECK(rule_at(&subject, at)->kind > RULE_FROM_REGISTER || rule_at(&subject, end - 1) == rule_at(&subject, at));
+		CHECK(rule_at(&subject, at)->kind > RULE_FROM_REGISTER ||
+		      rule_at(&subject, end - 1) == rule_at(&subject, at));
 		rows++;
 		free(frame);
 	}
 	CHECK_MSG(rows > 10000 && compared > rows - rows / 200, "%zu of %zu rows", compared, rows);
 	CHECK(section_find(subject.image->elf, ".eh_frame", &cfi_header));
-	CHECK_MSG(subject.table.words.count * 4 <= cfi_header.sh_size, "the table has %zu bytes, the CFI %lu",
-		  subject.table.words.count * 4, cfi_header.sh_size);
+	CHECK_MSG(subject.table.words.count * 4 <= cfi_header.sh_size,
+		  "the table has %zu bytes, the CFI %lu", subject.table.words.count * 4,
+		  cfi_header.sh_size);
 	dwarf_cfi_end(cfi);
 	subject_close(&subject);
 }
@@ -140,13 +147,15 @@ TEST(aarch64_rows_match_libdw)
 /* Where a rule finds the return address, if the CFI's rule can be compared with it. */
 static bool finds_same_caller(const struct unwind_rule *inferred, const struct unwind_rule *truth)
 {
-	if (inferred->return_kind != truth->return_kind || inferred->return_offset != truth->return_offset ||
+	if (inferred->return_kind != truth->return_kind ||
+	    inferred->return_offset != truth->return_offset ||
 	    inferred->kept_offset[KEPT_FP] != truth->kept_offset[KEPT_FP])
 		return false;
 	if (inferred->kind == truth->kind)
 		return inferred->cfa_offset == truth->cfa_offset;
 	/* A frame pointer points at its saved value, whether or not the CFI makes use of it. */
-	return inferred->kind == RULE_FROM_KEPT && inferred->cfa_offset == -truth->kept_offset[KEPT_FP];
+	return inferred->kind == RULE_FROM_KEPT &&
+	       inferred->cfa_offset == -truth->kept_offset[KEPT_FP];
 }
 
 /* Takes the CFI away from a library, and compares what is inferred at each call with it. */
@@ -154,9 +163,11 @@ static void check_inference(const char *triple, const char *name)
 {
 	const char *compiler = test_shell("printf %s-gcc", triple), *path = library(compiler, name);
 	const char *calls = test_shell(
-		"%s-objcopy -R .eh_frame -R .eh_frame_hdr -R .gnu_debuglink -R .note.gnu.build-id %s "
+		"%s-objcopy -R .eh_frame -R .eh_frame_hdr -R .gnu_debuglink -R .note.gnu.build-id "
+		"%s "
 		"$TMPDIR/bare 2>/dev/null && %s-objdump -d -j .text --no-show-raw-insn %s | "
-		"awk '$2 ~ /^(call|bl|blr)$/ { print $1 }'", triple, path, triple, path);
+		"awk '$2 ~ /^(call|bl|blr)$/ { print $1 }'",
+		triple, path, triple, path);
 	size_t count = 0, inferred = 0, wrong = 0;
 	struct subject whole, bare;
 
@@ -164,7 +175,8 @@ static void check_inference(const char *triple, const char *name)
 	subject_open(&bare, test_path("bare"));
 	for (const char *line = calls; *line; line = strchr(line, '\n') + 1) {
 		uint64_t address = strtoull(line, NULL, 16);
-		const struct unwind_rule *truth = rule_at(&whole, address), *rule = rule_at(&bare, address);
+		const struct unwind_rule *truth = rule_at(&whole, address),
+					 *rule = rule_at(&bare, address);
 
 		if (truth->kind > RULE_FROM_KEPT || truth->return_kind != SAVED_AT_CFA)
 			continue;

@@ -11,10 +11,12 @@
 #define EACH_OF_4(macro, n) macro(n##0) macro(n##1) macro(n##2) macro(n##3)
 #define EACH_OF_16(macro, n) \
 	EACH_OF_4(macro, n##0) EACH_OF_4(macro, n##1) EACH_OF_4(macro, n##2) EACH_OF_4(macro, n##3)
-#define EACH_OF_64(macro, n) \
-	EACH_OF_16(macro, n##0) EACH_OF_16(macro, n##1) EACH_OF_16(macro, n##2) EACH_OF_16(macro, n##3)
-#define EACH_OF_256(macro, n) \
-	EACH_OF_64(macro, n##0) EACH_OF_64(macro, n##1) EACH_OF_64(macro, n##2) EACH_OF_64(macro, n##3)
+#define EACH_OF_64(macro, n)    \
+	EACH_OF_16(macro, n##0) \
+	EACH_OF_16(macro, n##1) EACH_OF_16(macro, n##2) EACH_OF_16(macro, n##3)
+#define EACH_OF_256(macro, n)   \
+	EACH_OF_64(macro, n##0) \
+	EACH_OF_64(macro, n##1) EACH_OF_64(macro, n##2) EACH_OF_64(macro, n##3)
 #define EACH_LINK(macro) \
 	EACH_OF_256(macro, 0) EACH_OF_256(macro, 1) EACH_OF_256(macro, 2) EACH_OF_256(macro, 3)
 
@@ -28,16 +30,17 @@ __attribute__((noinline)) long leaf(void)
 }
 
 #define NEXT_PATH(path) ((path)*6364136223846793005UL + 1442695040888963407UL)
-#define DESCEND(depth, path) \
-	((depth) > 1 ? (is_padded ? padded : links[(path) >> 54])((depth)-1, NEXT_PATH(path)) : leaf())
+#define DESCEND(depth, path)                                                                  \
+	((depth) > 1 ? (is_padded ? padded : links[(path) >> 54])((depth)-1, NEXT_PATH(path)) \
+		     : leaf())
 
 /* The local that is read after the call keeps each level's frame. */
-#define DEFINE(name, size)                                                 \
-	__attribute__((noipa)) long name(int depth, unsigned long path)    \
-	{                                                                  \
-		volatile char frame[size];                                 \
-		frame[0] = depth;                                          \
-		return DESCEND(depth, path) + frame[0];                    \
+#define DEFINE(name, size)                                              \
+	__attribute__((noipa)) long name(int depth, unsigned long path) \
+	{                                                               \
+		volatile char frame[size];                              \
+		frame[0] = depth;                                       \
+		return DESCEND(depth, path) + frame[0];                 \
 	}
 #define DEFINE_LINK(n) DEFINE(link##n, 64)
 #define NAME_LINK(n) link##n,

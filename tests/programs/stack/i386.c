@@ -4,7 +4,12 @@
 #include "witness.h"
 
 #define SIGINFO_FLAG 4
-enum { EXIT = 1, GETPID = 20, KILL = 37, SIGACTION = 174 };
+enum {
+	EXIT = 1,
+	GETPID = 20,
+	KILL = 37,
+	SIGACTION = 174
+};
 
 KEEP long call_kernel(long number, long a, long b)
 {

@@ -22,7 +22,7 @@ struct Basket {
 		NO_TAIL_CALL();
 	}
 };
-}
+} // namespace shop
 
 void rust() __asm__("_ZN4core3ptr13drop_in_place17h0123456789abcdefE");
 

@@ -192,7 +192,10 @@ KEEP void corrupted(void)
 	record[1] = real;
 }
 
-#define SHAPE(name) { #name, name }
+#define SHAPE(name)         \
+	{                   \
+#name, name \
+	}
 
 int main(int argc, char **argv)
 {
@@ -200,11 +203,11 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} shapes[] = {
-		SHAPE(outer),	    SHAPE(with_alloca), SHAPE(with_realignment),
-		SHAPE(deeply),	    SHAPE(in_signal),	SHAPE(on_alternate_stack),
-		SHAPE(in_vdso),	    SHAPE(in_callback), SHAPE(at_first_instruction),
-		SHAPE(in_thread),   SHAPE(after_fork),	SHAPE(with_large_frame),
-		SHAPE(corrupted),   SHAPE(at_exit),
+		SHAPE(outer),	  SHAPE(with_alloca), SHAPE(with_realignment),
+		SHAPE(deeply),	  SHAPE(in_signal),   SHAPE(on_alternate_stack),
+		SHAPE(in_vdso),	  SHAPE(in_callback), SHAPE(at_first_instruction),
+		SHAPE(in_thread), SHAPE(after_fork),  SHAPE(with_large_frame),
+		SHAPE(corrupted), SHAPE(at_exit),
 	};
 
 	for (int i = 1; i < argc; i++)
