@@ -66,6 +66,11 @@ VERIFIED_ONCE(1) long stack_hidden_return(uint64_t slot)
 	return walker ? unwind_hidden_return(walker) : 0;
 }
 
+UNWIND_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address, uint64_t *value)
+{
+	return window_read(walker, address, value);
+}
+
 UNWIND_INLINE enum walk_end walker_locate(struct walker *walker, uint64_t address,
 					  uint64_t *to_frame)
 {

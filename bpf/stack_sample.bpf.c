@@ -130,9 +130,9 @@ VERIFIED_ONCE(2) long stack_note_signal_frame(uint64_t slot, uint64_t address)
 	machine = walker->state.machine;
 	to_sp = machine == UNWIND_X86_64 ? 144 : machine == UNWIND_I386 ? 40 : 416;
 	/* The last one found is the outermost. */
-	if (!walker_read(walker, address + 2 * walker->state.word_size, &size) &&
+	if (!window_read(walker, address + 2 * walker->state.word_size, &size) &&
 	    size == walker->scan.altstack_size)
-		walker_read(walker, address + to_sp, &walker->scan.interrupted_sp);
+		window_read(walker, address + to_sp, &walker->scan.interrupted_sp);
 	return 0;
 }
 
@@ -199,7 +199,7 @@ ALWAYS_INLINE enum walk_end scan_word(struct walker *walker)
 		return next_range(walker);
 	} else if (walker->sample.word_count >= MAX_SAMPLED_WORDS - 1 ||
 		   walker->region_count >= MAX_CODE_REGIONS ||
-		   walker_read(walker, scan->address, &value)) {
+		   window_read(walker, scan->address, &value)) {
 		range->end = scan->address;
 		mix(walker, range->end - walker->state.sp);
 		return WALK_COMPLETE;
@@ -227,7 +227,7 @@ ALWAYS_INLINE void settle_kept(struct walker *walker, enum kept_register kept)
 	struct unwind_state *state = &walker->state;
 
 	if (state->kept_state[kept] == KEPT_IS_ADDRESS)
-		state->kept_state[kept] = walker_read(walker, state->kept[kept], &state->kept[kept])
+		state->kept_state[kept] = window_read(walker, state->kept[kept], &state->kept[kept])
 						  ? KEPT_IS_LOST
 						  : KEPT_IS_VALUE;
 	if (state->kept_state[kept] == KEPT_IS_LOST)

@@ -51,7 +51,7 @@ ALWAYS_INLINE struct walker *walker_of(uint64_t slot)
 	return bpf_map_lookup_elem(&stack_walkers, &key);
 }
 
-ALWAYS_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address, uint64_t *value)
+ALWAYS_INLINE enum walk_end window_read(struct walker *walker, uint64_t address, uint64_t *value)
 {
 	uint64_t offset = address - walker->window_start;
 

@@ -10,6 +10,8 @@ OMIT, KEEP = "-O2 -fomit-frame-pointer", "-O2 -fno-omit-frame-pointer"
 HOT = {flags: Program("bench/hot.c", flags=flags) for flags in (OMIT, KEEP)}
 STACKS = {flags: Program("bench/stacks.c", flags=flags) for flags in (OMIT, KEEP)}
 HITS = 1_000_000
+LARGE_LIBRARIES = [("/usr/lib/jvm", "*/lib/server/libjvm.so", "JNI_CreateJavaVM"),
+                   ("/usr/lib", "*/libLLVM-*.so.1", "LLVMContextCreate")]
 
 
 def all_complete(run):
@@ -87,8 +89,7 @@ def row_tables(b):
 
 def row_large_tables(b):
     """Have the tables of libjvm.so and libLLVM ready"""
-    for folder, pattern, function in (("/usr/lib/jvm", "*/lib/server/libjvm.so", "JNI_CreateJavaVM"),
-                                      ("/usr/lib", "*/libLLVM-*.so.1", "LLVMContextCreate")):
+    for folder, pattern, function in LARGE_LIBRARIES:
         found = sorted(Path(folder).glob(pattern))
         if not found:
             raise Skip(f"there is no {pattern} in {folder}; see `make setup bench`")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import GUEST, SDTRACE, Program, cases, equal, host_only
 from stacks import (WHOLE_SHAPES, WITNESS, check_against_witness, functions, probe_of, stop,
-                    trace_twice, witnessed)
+                    witnessed)
 
 SHAPES = witnessed("stack/shapes.c")
 JIT = witnessed("stack/jit.c")

@@ -33,8 +33,8 @@ WITHOUT_EH_FRAME = {
         ${TOOLS}objcopy --strip-all --add-gnu-debuglink=shapes.debug shapes"""),
 }
 WITH_FRAME_POINTERS = witnessed("stack/shapes.c", flags="-O2 -fno-omit-frame-pointer")
-MUSL = {"dynamic": Program("stack/shapes.c", "stack/witness.c", compiler="musl", flags="-O2"),
-        "static": Program("stack/shapes.c", "stack/witness.c", compiler="musl", flags="-O2 -static")}
+MUSL = {name: Program("stack/shapes.c", "stack/witness.c", compiler="musl", flags=f"-O2 {flags}")
+        for name, flags in (("dynamic", ""), ("static", "-static"))}
 STEPPING = witnessed("stack/stepping.c", flags="-O2 -Wl,-z,lazy")
 I386 = Program("stack/i386.c", flags="-O2 -m32 -nostdlib -static -fno-pic")
 NAMES = witnessed("stack/names.cc")
@@ -164,11 +164,11 @@ KEEP void *allocate(void) { witness(); return malloc(1L << 62) ?: (void *)idle; 
 KEEP void *caller(void) { return (char *)allocate() + 1; }
 int main(void)
 {
-	pthread_t thread;
+    pthread_t thread;
 
-	pthread_create(&thread, NULL, idle, NULL);
-	pthread_join(thread, NULL);
-	return !caller();
+    pthread_create(&thread, NULL, idle, NULL);
+    pthread_join(thread, NULL);
+    return !caller();
 }
 """)
 
