@@ -227,6 +227,7 @@ struct clause_probe {
 		PROBE_INTERVAL
 	} kind;
 	uint64_t period_ns;
+	const char *text; /* what `probe` gives */
 };
 
 /* A clause, checked for one timed probe, or for those of its sites whose arguments are alike. */

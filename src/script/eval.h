@@ -26,6 +26,9 @@ struct eval_inputs {
 
 #define EVAL_RETVAL MAX_ARGUMENTS
 
+/* Whether the node's value follows from its children's alone. */
+bool eval_is_pure(const struct node *node);
+
 /* Refuses, at its place, what eval() cannot do: maps, variables, target memory and the like. */
 int eval_check(const struct node *node, struct error *err);
 

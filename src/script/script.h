@@ -58,6 +58,9 @@ const struct script_config *script_config(const struct script *script);
 /* Whether the text uses `args`, so that sites need their C types. */
 bool script_uses_args(const struct script *script);
 
+/* Whether it uses reg() or sargN, which need target_options.exact_site. */
+bool script_uses_registers(const struct script *script);
+
 /* cpid, when the command starts after parsing. Call it before script_check(). */
 void script_set_command_pid(struct script *script, pid_t pid);
 

@@ -1,0 +1,237 @@
+/* #include: the usual system headers are built in, and any other is read as plain C. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "script/parser.h"
+
+#define MAX_INCLUDE_DEPTH 32
+#define MAX_INCLUDES 4096
+#define HIGHEST_ERRNO 255
+
+static void write_errors(struct buffer *out)
+{
+	for (int number = 1; number <= HIGHEST_ERRNO; number++) {
+		if (strerrorname_np(number))
+			buffer_printf(out, "#define %s %d\n", strerrorname_np(number), number);
+	}
+	buffer_add_text(out, "#define EWOULDBLOCK EAGAIN\n#define ENOTSUP EOPNOTSUPP\n");
+}
+
+static void write_signals(struct buffer *out)
+{
+	for (int number = 1; number < NSIG; number++) {
+		if (sigabbrev_np(number))
+			buffer_printf(out, "#define SIG%s %d\n", sigabbrev_np(number), number);
+	}
+}
+
+static void write_limits(struct buffer *out)
+{
+	static const char *const c_names[] = { "SCHAR", "SHRT", "INT", "LLONG" };
+	static const char *const c_unsigned_names[] = { "UCHAR", "USHRT", "UINT", "ULLONG" };
+
+	for (int i = 0; i < 4; i++) {
+		int bits = 8 << i;
+		unsigned long long most = UINT64_MAX >> (64 - bits);
+
+		buffer_printf(out, "#define UINT%d_MAX %llu\n", bits, most);
+		buffer_printf(out, "#define INT%d_MAX %llu\n", bits, most / 2);
+		buffer_printf(out, "#define INT%d_MIN (-%llu - 1)\n", bits, most / 2);
+		buffer_printf(out, "#define %s_MAX UINT%d_MAX\n", c_unsigned_names[i], bits);
+		buffer_printf(out, "#define %s_MAX INT%d_MAX\n", c_names[i], bits);
+		buffer_printf(out, "#define %s_MIN INT%d_MIN\n", c_names[i], bits);
+	}
+	buffer_add_text(out, "#define ULONG_MAX ((unsigned long)-1)\n#define SIZE_MAX ULONG_MAX\n"
+			     "#define LONG_MAX ((long)(ULONG_MAX / 2))\n"
+			     "#define LONG_MIN (-LONG_MAX - 1)\n"
+			     "#define CHAR_BIT 8\n#define PATH_MAX 4096\n#define NAME_MAX 255\n");
+}
+
+static void write_time(struct buffer *out)
+{
+	buffer_add_text(out, "struct timespec { time_t tv_sec; long tv_nsec; };\n"
+			     "struct timeval { time_t tv_sec; long tv_usec; };\n");
+}
+
+static void write_sockets(struct buffer *out)
+{
+	buffer_add_text(
+		out,
+		"#define AF_UNSPEC 0\n#define AF_UNIX 1\n#define AF_INET 2\n#define AF_INET6 10\n"
+		"#define SOCK_STREAM 1\n#define SOCK_DGRAM 2\n"
+		"#define IPPROTO_TCP 6\n#define IPPROTO_UDP 17\n"
+		"struct iovec { void *iov_base; size_t iov_len; };\n"
+		"struct sockaddr { uint16_t sa_family; char sa_data[14]; };\n"
+		"struct sockaddr_un { uint16_t sun_family; char sun_path[108]; };\n"
+		"struct in_addr { uint32_t s_addr; };\n"
+		"struct in6_addr { union { uint8_t s6_addr[16]; union { uint8_t u6_addr8[16];\n"
+		"  uint16_t u6_addr16[8]; uint32_t u6_addr32[4]; } in6_u; }; };\n"
+		"struct sockaddr_in { uint16_t sin_family, sin_port; struct in_addr sin_addr;\n"
+		"  uint8_t sin_zero[8]; };\n"
+		"struct sockaddr_in6 { uint16_t sin6_family, sin6_port; uint32_t sin6_flowinfo;\n"
+		"  struct in6_addr sin6_addr; uint32_t sin6_scope_id; };\n");
+}
+
+/* The integer typedefs are always known, so some headers have nothing to add. */
+static const struct builtin_header {
+	const char *names;
+	void (*write)(struct buffer *out);
+} builtin_headers[] = {
+	{ " stddef.h stdbool.h stdarg.h stdio.h stdlib.h string.h unistd.h sys/types.h "
+	  "linux/types.h ",
+	  NULL },
+	{ " stdint.h inttypes.h limits.h linux/limits.h ", write_limits },
+	{ " errno.h sys/errno.h linux/errno.h asm/errno.h ", write_errors },
+	{ " signal.h linux/signal.h ", write_signals },
+	{ " time.h sys/time.h linux/time.h ", write_time },
+	{ " sys/socket.h sys/un.h sys/uio.h netinet/in.h arpa/inet.h linux/socket.h linux/in.h "
+	  "linux/in6.h linux/un.h ",
+	  write_sockets },
+};
+
+static void parse_header(struct parser *parser, const char *path, struct buffer *text)
+{
+	struct parse *parse = parser->parse;
+	struct parser header;
+
+	if (table_get_name(&parse->included_once, path))
+		return;
+	parse->included_bytes += text->length;
+	header = parser_open(parse,
+			     source_new(parser->arena, path, buffer_text(text), text->length));
+	header.include_depth = parser->include_depth + 1;
+	header.packing = parser->packing;
+	parse_c_text(&header);
+	parser->packing = header.packing;
+	parser_close(&header);
+}
+
+static bool include_builtin(struct parser *parser, const char *name)
+{
+	const char *word = arena_printf(parser->arena, " %s ", name);
+
+	for (size_t i = 0; i < ARRAY_SIZE(builtin_headers); i++) {
+		const struct builtin_header *header = &builtin_headers[i];
+		struct table *defines = &parser->parse->scope->defines;
+		struct buffer text = { 0 };
+
+		if (!strstr(header->names, word))
+			continue;
+		/* The list of names is the include guard: no #define can be called that. */
+		if (header->write && !table_get_name(defines, header->names)) {
+			table_set_name(defines, header->names, header);
+			header->write(&text);
+			parse_header(parser, name, &text);
+			buffer_free(&text);
+		}
+		return true;
+	}
+	return false;
+}
+
+/* False if there is no such file to read. */
+static bool include_file(struct parser *parser, const char *path, struct span span)
+{
+	struct buffer text = { 0 };
+	struct stat status;
+	ssize_t length;
+	int fd;
+
+	/* Opening a device or a FIFO could block, or act. */
+	if (stat(path, &status) || !S_ISREG(status.st_mode))
+		return false;
+	if (parser->parse->included_bytes + status.st_size > MAX_SOURCE_BYTES) {
+		parser_fail(parser, span, "the headers add up to more than %d MiB",
+			    MAX_SOURCE_BYTES >> 20);
+		return true;
+	}
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return false;
+	length = read(fd, buffer_reserve(&text, status.st_size), status.st_size);
+	close(fd);
+	if (length >= 0) {
+		text.length = length;
+		parse_header(parser, path, &text);
+	}
+	buffer_free(&text);
+	return length >= 0;
+}
+
+/* `folders` is separated by colons, and may be NULL. */
+static bool include_from(struct parser *parser, const char *folders, const char *name,
+			 struct span span)
+{
+	while (folders && *folders) {
+		int length = (int)strcspn(folders, ":");
+
+		if (include_file(parser,
+				 arena_printf(parser->arena, "%.*s/%s", length, folders, name),
+				 span))
+			return true;
+		folders += length + (folders[length] == ':');
+	}
+	return false;
+}
+
+static bool include_nearby(struct parser *parser, const char *name, struct span span)
+{
+	const char *includer = parser->lexer.source->name, *slash = strrchr(includer, '/');
+
+	if (slash && include_file(parser,
+				  arena_printf(parser->arena, "%.*s/%s", (int)(slash - includer),
+					       includer, name),
+				  span))
+		return true;
+	return include_file(parser, name, span);
+}
+
+static bool find_and_include(struct parser *parser, const char *name, bool is_quoted,
+			     struct span span)
+{
+	const struct script_options *options = &parser->parse->front->options;
+
+	if (name[0] == '/')
+		return include_file(parser, name, span);
+	if (is_quoted && include_nearby(parser, name, span))
+		return true;
+	for (size_t i = 0; i < options->include_folder_count; i++) {
+		if (include_from(parser, options->include_folders[i], name, span))
+			return true;
+	}
+	return include_builtin(parser, name) || include_from(parser, getenv("CPATH"), name, span) ||
+	       include_from(parser, getenv("C_INCLUDE_PATH"), name, span) ||
+	       include_from(parser, "/usr/local/include:/usr/include", name, span);
+}
+
+void include_header(struct parser *parser, const char *name, bool is_quoted, struct span span)
+{
+	struct parse *parse = parser->parse;
+	struct error cause;
+
+	if (!parse->unit)
+		parser_fail(parser, span, "debug information cannot include files");
+	else if (parser->include_depth == MAX_INCLUDE_DEPTH)
+		parser_fail(parser, span, "headers are nested more than %d deep",
+			    MAX_INCLUDE_DEPTH);
+	else if (++parse->included_count > MAX_INCLUDES)
+		parser_fail(parser, span, "there are more than %d #includes", MAX_INCLUDES);
+	if (parse->failed)
+		return;
+
+	if (!find_and_include(parser, name, is_quoted, span)) {
+		parser_fail(parser, span,
+			    "cannot find the header %s; name its folder with -I, or copy the "
+			    "definitions that you need into the script",
+			    name);
+	} else if (parse->failed && !parser->include_depth) {
+		span_error(span, &cause,
+			   "cannot use the header %s; copy the definitions that you need into the "
+			   "script",
+			   name);
+		error_set(parse->err, EINVAL, "%s\n%s", cause.message, parse->err->message);
+	}
+}
