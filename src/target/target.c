@@ -6,6 +6,8 @@
 
 static const struct resolver resolvers[SITE_RETURN + 1] = {
 	[SITE_USDT] = { usdt_find_sites, usdt_explain_no_match },
+	[SITE_ENTRY] = { function_find_sites, function_explain_no_match },
+	[SITE_RETURN] = { function_find_sites, function_explain_no_match },
 };
 
 int target_new(const struct target_options *options, struct target **target, struct error *err)
@@ -56,11 +58,7 @@ void search_refuse(struct search *search, const char *format, ...)
 
 static int search_begin(struct search *search, const char *probe, struct error *err)
 {
-	int result = probe_spec_parse(probe, &search->spec, &search->target->arena, err);
-
-	if (!result && !resolvers[search->spec.kind].find_sites)
-		return error_set(err, ENOTSUP, "'%s': only USDT probes can be traced", probe);
-	return result;
+	return probe_spec_parse(probe, &search->spec, &search->target->arena, err);
 }
 
 static void take_file_as_provider(struct probe_spec *spec)
@@ -137,7 +135,7 @@ static int apply_arguments(struct search *search, struct error *err)
 		if (!fullest || (*site)->argument_count > fullest->argument_count)
 			fullest = *site;
 	}
-	if (fullest && list->count > fullest->argument_count)
+	if (fullest && fullest->kind != SITE_RETURN && list->count > fullest->argument_count)
 		return error_set(err, EINVAL,
 				 "%s has %zu argument%s, but the list in '%s' has %zu; shorten it",
 				 fullest->label, fullest->argument_count,

@@ -37,3 +37,5 @@ struct resolver {
 
 int usdt_find_sites(struct search *search, struct image *image, struct error *err);
 int usdt_explain_no_match(struct search *search, struct error *err);
+int function_find_sites(struct search *search, struct image *image, struct error *err);
+int function_explain_no_match(struct search *search, struct error *err);
