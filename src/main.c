@@ -18,7 +18,7 @@ static const struct command {
 
 	/* record */
 
-	/* report */
+	{ "report", "print or aggregate a recording", command_report },
 
 	/* explain */
 
