@@ -217,11 +217,6 @@ struct node *builtin_probetype(struct checker *checker, const struct builtin_cal
 	return node_string(checker, site_kinds[checker->site ? checker->site->kind : SITE_RETURN]);
 }
 
-static const struct arch *site_arch(const struct checker *checker)
-{
-	return checker->site && checker->site->image ? checker->site->image->arch : arch_native();
-}
-
 static struct node *read_register(struct checker *checker, int offset)
 {
 	struct node model = { .kind = NODE_REGISTER, .type = TYPE_UINT64, .number = offset };
@@ -239,7 +234,7 @@ static bool register_is(const struct arch_register *reg, const char *name)
 struct node *builtin_reg(struct checker *checker, const struct builtin_call *call)
 {
 	const char *name = check_constant_text(checker, call->arguments[0]);
-	const struct arch *arch = site_arch(checker);
+	const struct arch *arch = checker->scope->arch;
 
 	if (!name)
 		return NULL;
@@ -257,7 +252,7 @@ struct node *builtin_reg(struct checker *checker, const struct builtin_call *cal
 
 struct node *read_stack_argument(struct checker *checker, uint64_t index)
 {
-	const struct arch *arch = site_arch(checker);
+	const struct arch *arch = checker->scope->arch;
 	bool call_pushes = arch->machine == EM_X86_64 || arch->machine == EM_386;
 	struct node *offset, *top;
 

@@ -16,22 +16,31 @@ static struct node *cut_constant(struct checker *checker, const struct node *str
 			   arena_copy(checker->arena, (const char *)string->bytes + start, length));
 }
 
+static struct node *check_string_or_place(struct checker *checker, const struct syntax_node *syntax)
+{
+	return syntax->kind == SYNTAX_PARAMETER ? check_string(checker, syntax)
+						: check_place(checker, syntax);
+}
+
 /* str($1) is the parameter's text, and str($1 + 2) the text from its third byte on. */
 static struct node *check_str_source(struct checker *checker, const struct syntax_node *syntax)
 {
 	struct node *text;
 	int64_t start;
 
-	if (syntax->kind == SYNTAX_PARAMETER)
-		return check_string(checker, syntax);
 	if (syntax->kind != SYNTAX_BINARY || syntax->operation != OP_ADD ||
 	    syntax->children[0]->kind != SYNTAX_PARAMETER)
-		return check_place(checker, syntax);
+		return check_string_or_place(checker, syntax);
 	text = check_string(checker, syntax->children[0]);
 	if (!text ||
 	    !check_constant_between(checker, syntax->children[1], 0, (int64_t)text->length, &start))
 		return NULL;
 	return cut_constant(checker, text, start, UINT64_MAX);
+}
+
+static const struct type *byte_array(struct checker *checker, uint32_t size)
+{
+	return type_array(checker->front, type_integer(1, false), size);
 }
 
 static bool is_byte_array(const struct type *type)
@@ -114,10 +123,8 @@ struct node *builtin_buf(struct checker *checker, const struct builtin_call *cal
 }
 
 /* A plain integer is not taken for an address here: that is more likely a mistake. */
-static struct node *check_string_like(struct checker *checker, const struct syntax_node *syntax)
+static struct node *from_string_like(struct checker *checker, struct node *source)
 {
-	struct node *source = syntax->kind == SYNTAX_PARAMETER ? check_string(checker, syntax)
-							       : check_place(checker, syntax);
 
 	if (source && source->type->kind != TYPE_STRING && source->type->kind != TYPE_POINTER &&
 	    !is_byte_array(source->type))
@@ -128,8 +135,11 @@ static struct node *check_string_like(struct checker *checker, const struct synt
 
 struct node *builtin_strlen(struct checker *checker, const struct builtin_call *call)
 {
-	return node_call(checker, BUILTIN_LENGTH, TYPE_UINT64,
-			 CHILDREN(check_string_like(checker, call->arguments[0])));
+	struct node *source = check_string_or_place(checker, call->arguments[0]);
+
+	if (source && source->type->kind != TYPE_BUFFER)
+		source = from_string_like(checker, source);
+	return node_call(checker, BUILTIN_LENGTH, TYPE_UINT64, &source, 1);
 }
 
 struct node *builtin_strcap(struct checker *checker, const struct builtin_call *call)
@@ -150,7 +160,8 @@ static bool check_two_strings(struct checker *checker, const struct builtin_call
 			      struct node **strings)
 {
 	for (int i = 0; i < 2; i++)
-		strings[i] = check_string_like(checker, call->arguments[i]);
+		strings[i] = from_string_like(checker,
+					      check_string_or_place(checker, call->arguments[i]));
 	return strings[0] && strings[1];
 }
 
@@ -193,6 +204,50 @@ struct node *builtin_strcat(struct checker *checker, const struct builtin_call *
 			 type_blob(checker->front, TYPE_STRING, MIN(capacity, limit)), strings, 2);
 }
 
+struct node *builtin_globmatch(struct checker *checker, const struct builtin_call *call)
+{
+	struct node *strings[2];
+
+	return check_two_strings(checker, call, strings)
+		       ? call_library(checker, call->syntax, strings)
+		       : NULL;
+}
+
+/* What a pointer points at, or else the value's own bytes. */
+static struct node *bytes_of(struct checker *checker, struct node *value, struct node *count)
+{
+	if (!value)
+		return NULL;
+	if (value->type->kind == TYPE_POINTER)
+		return read_blob(checker, BUILTIN_BYTES, TYPE_BUFFER, as_address(checker, value),
+				 true, count);
+	if (type_is_integral(value->type))
+		value = node_convert(checker, value, byte_array(checker, value->type->size));
+	else if (value->type->kind == TYPE_STRUCT && as_value(checker, value))
+		value = node_convert(checker, value, byte_array(checker, value->type->size));
+	else if (value->type->kind != TYPE_ARRAY && value->type->kind != TYPE_STRING &&
+		 value->type->kind != TYPE_BUFFER)
+		return check_fail_type(checker, value, "a pointer, an integer, a string or C data");
+	return value && as_value(checker, value)
+		       ? node_convert(checker, value,
+				      type_blob(checker->front, TYPE_BUFFER, value->type->size))
+		       : NULL;
+}
+
+struct node *builtin_memcmp(struct checker *checker, const struct builtin_call *call)
+{
+	struct node *operands[3] = { [2] = as_wide_integer(
+					     checker, check_value(checker, call->arguments[2])) };
+	bool is_constant = operands[2] && node_is_constant(operands[2]);
+	struct node *hold = is_constant ? node_nothing(checker) : node_hold(checker, &operands[2]);
+
+	for (int i = 0; i < 2; i++)
+		operands[i] =
+			bytes_of(checker, check_place(checker, call->arguments[i]), operands[2]);
+	return node_sequence(checker,
+			     CHILDREN(hold, call_library(checker, call->syntax, operands)));
+}
+
 struct node *builtin_strerror(struct checker *checker, const struct builtin_call *call)
 {
 	return node_convert(checker, check_integer(checker, call->arguments[0]), &type_errno);
@@ -226,11 +281,6 @@ struct node *builtin_strftime(struct checker *checker, const struct builtin_call
 	return node_of(checker, NODE_TUPLE, &type_timestamp,
 		       CHILDREN(node_constant(checker, TYPE_UINT64, intern_string(checker, format)),
 				node_convert(checker, time, TYPE_UINT64)));
-}
-
-static const struct type *byte_array(struct checker *checker, uint32_t size)
-{
-	return type_array(checker->front, type_integer(1, false), size);
 }
 
 static struct node *as_inet(struct checker *checker, struct node *address)

@@ -74,6 +74,8 @@ static const struct builtin_entry builtins[] = {
 	{ "strstr", builtin_strstr, 2, 2, 0, 0 },
 	{ "strcontains", builtin_strcontains, 2, 2, 0, 0 },
 	{ "strcat", builtin_strcat, 2, 2, 0, 0 },
+	{ "globmatch", builtin_globmatch, 2, 2, 0, 0 },
+	{ "memcmp", builtin_memcmp, 3, 3, 0, 0 },
 	{ "strerror", builtin_strerror, 1, 1, 0, 0 },
 	{ "strftime", builtin_strftime, 2, 2, 0, 0 },
 	{ "ntop", builtin_ntop, 1, 2, 0, 0 },
@@ -121,8 +123,7 @@ static const struct builtin_entry builtins[] = {
 	{ .name = "socket_cookie", .code = NEEDS_KERNEL },
 	{ .name = "unwatch", .code = NEEDS_KERNEL },
 	{ .name = "cgroup_path", .code = NOT_SUPPORTED },
-	{ .name = "globmatch", .code = NOT_SUPPORTED },
-	{ .name = "memcmp", .code = NOT_SUPPORTED },
+
 	{ .name = "numaid", .code = NOT_SUPPORTED },
 	{ .name = "syscall_name", .code = NOT_SUPPORTED },
 	{ .name = "tseries", .code = NOT_SUPPORTED },

@@ -46,7 +46,7 @@ static int group_sites(struct checker *checker, struct jobs *jobs, uint32_t clau
 		job = entry->value;
 		if (!job) {
 			job = entry->value = add_job(checker, jobs, clause);
-			result = front_unit(front, site->image ? site->image->arch : NULL,
+			result = front_unit(front, site->image ? site->image->arch : arch_native(),
 					    &job->unit, checker->err);
 		}
 		if (result)

@@ -18,7 +18,7 @@ static bool is_numbered(const char *name, const char *prefix, uint64_t *index)
 static struct c_scope *site_scope(struct checker *checker)
 {
 	struct script_front *front = checker->front;
-	const void *key[] = { checker->site->c_definitions, checker->scope->narrow };
+	const void *key[] = { checker->site->c_definitions, checker->scope->arch };
 	struct table_entry *entry = table_intern(&front->site_scopes, key, sizeof(key));
 	struct c_scope *scope = entry->value;
 	struct error err;
@@ -26,7 +26,7 @@ static struct c_scope *site_scope(struct checker *checker)
 	if (scope)
 		return scope;
 	scope = entry->value = arena_new(&front->arena, struct c_scope);
-	scope->narrow = checker->scope->narrow;
+	scope->arch = checker->scope->arch;
 	if (key[0] && parse_site_definitions(front, scope, key[0], &err))
 		front_warn(front, checker->span,
 			   arena_printf(checker->arena, "some types could not be read: %.*s",

@@ -181,10 +181,8 @@ static struct node *store_value(struct checker *checker, struct map_state *state
 		return NULL;
 	/* One signed sample makes an aggregation signed. */
 	if (shape->kind != MAP_PLAIN && value->type == TYPE_INT64 &&
-	    state->value.type == TYPE_UINT64 && !state->value.is_fixed) {
-		state->value.type = TYPE_INT64;
-		checker->has_changed = true;
-	}
+	    state->value.type == TYPE_UINT64)
+		slot_widen(checker, &state->value, TYPE_INT64);
 	return slot_store(checker, &state->value, value, state->map.name);
 }
 
@@ -252,8 +250,8 @@ struct node *check_map_update(struct checker *checker, const struct syntax_node 
 		operand = node_convert(checker, operand, TYPE_INT64);
 	/* Whatever the entries were, they are counted in 64 bits from now on. */
 	if (operand && state->value.type && state->value.type->size < 8)
-		slot_store(checker, &state->value, node_constant(checker, TYPE_INT64, INT64_MIN),
-			   state->map.name);
+		slot_widen(checker, &state->value,
+			   type_merge(checker->front, state->value.type, operand->type));
 	operand = slot_store(checker, &state->value, operand, state->map.name);
 	model.type = state->value.type;
 	return map_node(checker, model, state, operand, key);

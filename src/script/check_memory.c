@@ -226,7 +226,7 @@ struct node *as_address(struct checker *checker, struct node *place)
 	if (place && place->type->kind != TYPE_POINTER && place->type->kind != TYPE_INTEGER)
 		return check_fail_type(checker, place, "an address");
 	/* A 32-bit address in a signed argument must not spread its sign. */
-	if (place && checker->scope->narrow)
+	if (place && c_word_size(checker->scope) == 4)
 		place = node_convert(checker, place, TYPE_UINT32);
 	return node_convert(checker, place, TYPE_UINT64);
 }

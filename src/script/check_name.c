@@ -85,16 +85,49 @@ static bool pass_variables(struct checker *checker, const struct macro_frame *fr
 	return true;
 }
 
-static struct node *expand(struct checker *checker, const struct macro *macro,
-			   const struct syntax_node *call, bool is_used)
+static struct macro_frame frame_of(const struct macro *macro, const struct syntax_node *call,
+				   const struct macro_frame *caller)
 {
-	const struct macro_frame *caller = checker->frame;
-	struct macro_frame frame = { .macro = macro,
+	return (struct macro_frame){ .macro = macro,
 				     .call = call,
 				     .caller = caller,
 				     .identity = mix((caller ? caller->identity : 0) +
 						     mix((uintptr_t)call)),
 				     .depth = caller ? caller->depth + 1 : 1 };
+}
+
+struct node *call_library(struct checker *checker, const struct syntax_node *call,
+			  struct node *const *values)
+{
+	struct unit *library = front_library(checker->front), *unit = checker->job->unit;
+	const struct macro *macro = table_get_name(&library->macros, call->name);
+	struct macro_frame frame = frame_of(macro, call, checker->frame);
+	struct node **steps =
+		arena_alloc(checker->arena, call->child_count + 1, sizeof(struct node *));
+	struct c_scope *scope = checker->scope;
+	size_t mark = scope_enter(checker);
+
+	checker->frame = &frame;
+	checker->job->unit = library;
+	checker->scope = &library->scope;
+	for (size_t i = 0; i < call->child_count; i++) {
+		const struct syntax_node *parameter = macro->signature->children[i];
+
+		steps[i] = local_assign(checker, local_declare(checker, parameter), parameter->name,
+					values[i]);
+	}
+	steps[call->child_count] = check_value(checker, macro->body);
+	checker->scope = scope;
+	checker->job->unit = unit;
+	checker->frame = frame.caller;
+	scope_leave(checker, mark);
+	return node_sequence(checker, steps, call->child_count + 1);
+}
+
+static struct node *expand(struct checker *checker, const struct macro *macro,
+			   const struct syntax_node *call, bool is_used)
+{
+	struct macro_frame frame = frame_of(macro, call, checker->frame);
 	size_t mark = scope_enter(checker);
 	struct node *node = NULL;
 

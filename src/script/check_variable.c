@@ -15,6 +15,14 @@ const struct type *slot_read(struct checker *checker, struct slot *slot)
 	return checker->guesses ? &type_guess : check_postpone(checker);
 }
 
+void slot_widen(struct checker *checker, struct slot *slot, const struct type *type)
+{
+	if (slot->is_fixed || slot->type == type)
+		return;
+	checker->has_changed |= slot->used_in_pass == checker->pass;
+	slot->type = type;
+}
+
 static bool constant_fits(const struct node *value, const struct type *type)
 {
 	bool is_negative = value->type->is_signed && (int64_t)value->number < 0;
@@ -43,14 +51,10 @@ struct node *slot_store(struct checker *checker, struct slot *slot, struct node 
 		return check_fail(checker, value->span, "%s is of type %s, but this is of type %s",
 				  what, check_describe(checker, slot->type),
 				  check_describe(checker, value->type));
-	if (slot->type && (slot->is_fixed || (is_integer_constant(value, slot->type) &&
-					      constant_fits(value, slot->type))))
-		type = slot->type;
-	if (type != slot->type && slot->used_in_pass == checker->pass)
-		checker->has_changed = true;
-	slot->type = type;
-	slot->used_in_pass = checker->pass;
-	return node_convert(checker, value, type);
+	if (!slot->type || !is_integer_constant(value, slot->type) ||
+	    !constant_fits(value, slot->type))
+		slot_widen(checker, slot, type);
+	return node_convert(checker, value, slot_read(checker, slot));
 }
 
 static struct binding *find_binding(struct checker *checker, const char *name)

@@ -239,6 +239,7 @@ void site_key(const struct script_front *front, const struct site *site, struct 
 /* check_variable.c */
 /* The slot's type; NULL if that has to wait for a later pass. */
 const struct type *slot_read(struct checker *checker, struct slot *slot);
+void slot_widen(struct checker *checker, struct slot *slot, const struct type *type);
 /* Widens the slot to hold the value, and converts the value. `what` names the slot in errors. */
 struct node *slot_store(struct checker *checker, struct slot *slot, struct node *value,
 			const char *what);
@@ -272,6 +273,9 @@ struct node *check_jump(struct checker *checker, const struct syntax_node *synta
 
 /* check_name.c */
 struct node *check_name(struct checker *checker, const struct syntax_node *syntax, bool is_used);
+/* Expands the macro of assets/library.bt that the call names, on one value for each argument. */
+struct node *call_library(struct checker *checker, const struct syntax_node *call,
+			  struct node *const *values);
 /* What the caller wrote for a macro's parameter, or NULL. */
 const struct syntax_node *macro_argument(const struct macro_frame *frame, const char *name);
 

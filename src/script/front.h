@@ -17,10 +17,10 @@
 /* The names that C text defines, for one data model. */
 struct c_scope {
 	struct table tags, typedefs, constants, defines;
-	const struct arch *narrow; /* the 32-bit machine that it is laid out for, or NULL */
+	const struct arch *arch; /* that it is laid out for */
 };
 
-/* The parsed text. It is parsed again for 32-bit sites, whose structs have another layout. */
+/* The parsed text. It is parsed again for each other machine, whose structs differ in layout. */
 struct unit {
 	struct c_scope scope;
 	VEC(struct syntax_node *) clauses;
@@ -48,7 +48,8 @@ struct script_front {
 	struct table types; /* derived types by structure, so that alike ones are one object */
 
 	VEC(struct text) texts;
-	VEC(struct unit *) units; /* the first is for 64-bit code */
+	VEC(struct unit *) units; /* the first is for this machine */
+	struct unit *library;	  /* assets/library.bt, once it is needed */
 	VEC(struct clause) clauses;
 	VEC(struct script_probe) probes;
 	VEC(struct syntax_node *) getopts;
@@ -78,12 +79,14 @@ static inline void table_set_name(struct table *table, const char *name, const v
 
 static inline uint32_t c_word_size(const struct c_scope *scope)
 {
-	return scope->narrow ? 4 : 8;
+	return scope->arch->word_size == 4 ? 4 : 8;
 }
 
 /* script.c */
 int front_unit(struct script_front *front, const struct arch *arch, struct unit **unit,
 	       struct error *err);
+
+struct unit *front_library(struct script_front *front);
 
 /* source.c */
 const struct source *source_new(struct arena *arena, const char *name, const char *text,

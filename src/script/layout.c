@@ -18,7 +18,7 @@ static uint32_t natural_alignment(const struct c_scope *scope, const struct type
 		type = type->element;
 	if (type->kind == TYPE_STRUCT)
 		return type_compound(type)->alignment;
-	return scope->narrow && scope->narrow->machine == EM_386 ? MIN(type->size, 4) : type->size;
+	return scope->arch->machine == EM_386 ? MIN(type->size, 4) : type->size;
 }
 
 static bool is_packed(const struct c_layout *layout, const struct c_field *field)
@@ -33,6 +33,19 @@ static uint32_t field_alignment(const struct c_layout *layout, const struct c_fi
 
 	alignment = MAX(alignment, field->attributes.alignment);
 	return layout->packing ? MIN(alignment, layout->packing) : alignment;
+}
+
+/* On the whole struct. Unnamed bit-fields count only on Arm, and empty ones even when packed. */
+static uint32_t alignment_imposed(const struct c_layout *layout, const struct c_field *field)
+{
+	uint16_t machine = layout->scope->arch->machine;
+
+	if (field->name || !field->is_bit_field)
+		return field_alignment(layout, field);
+	if (machine != EM_AARCH64 && machine != EM_ARM)
+		return 1;
+	return field->bit_width ? field_alignment(layout, field)
+				: natural_alignment(layout->scope, field->type);
 }
 
 static void place_bit_field(struct placement *placement, const struct c_field *field)
@@ -109,8 +122,7 @@ static const char *place_fields(struct placement *placement)
 			place_bit_field(placement, field);
 		else
 			place_field(placement, field);
-		if (field->name || !field->is_bit_field)
-			type->alignment = MAX(type->alignment, field_alignment(layout, field));
+		type->alignment = MAX(type->alignment, alignment_imposed(layout, field));
 		placement->size_bits = MAX(placement->size_bits, placement->next_bit);
 		type->depth = MAX(type->depth, type_depth(field->type) + 1);
 		type->parts = MIN(type->parts + type_parts(field->type), UINT32_MAX);

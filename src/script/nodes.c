@@ -235,6 +235,10 @@ struct node *node_convert(struct checker *checker, struct node *value, const str
 
 	if (!value || !type || value->type == type)
 		return type ? value : NULL;
+	/* Undoing a cast lets the offsets of a chain of fields add up. */
+	if (value->kind == NODE_CONVERT && value->type->kind == TYPE_POINTER &&
+	    value->type->size == 8 && value->children[0]->type == type && type == TYPE_UINT64)
+		return value->children[0];
 	/* What never got a type was never stored to. */
 	if (value->type == &type_guess && !type_is_scalar(type))
 		return zero_of(checker, value, type);

@@ -408,11 +408,11 @@ static const struct type *parse_tagged(struct parser *parser)
 static const struct type *opaque_number(struct parser *parser, const char *name)
 {
 	struct compound_type *type = new_struct(parser, name, false);
-	const struct arch *narrow = parser->parse->scope->narrow;
+	const struct c_scope *scope = parser->parse->scope;
 
 	type->is_incomplete = false;
-	type->type.size = type->alignment = narrow ? 8 : 16;
-	if (narrow && narrow->machine == EM_386) {
+	type->type.size = type->alignment = 2 * c_word_size(scope);
+	if (scope->arch->machine == EM_386) {
 		type->type.size = 12;
 		type->alignment = 4;
 	}

@@ -1,6 +1,8 @@
 /* A script's life: its texts, its bindings and its memory. */
+#include <assert.h>
 #include <errno.h>
 
+#include "base/embedded.h"
 #include "script/parser.h"
 #include "script/types.h"
 
@@ -13,6 +15,7 @@ struct script *script_new(const struct script_options *options)
 	front->options = *options;
 	config_set_defaults(&front->config);
 	vec_push(&front->units, arena_new(&front->arena, struct unit));
+	front->units.items[0]->scope.arch = arch_native();
 	return script;
 }
 
@@ -36,6 +39,8 @@ static void front_free(struct script_front *front)
 {
 	vec_for_each(unit, &front->units)
 		unit_free(*unit);
+	if (front->library)
+		unit_free(front->library);
 	vec_for_each(clause, &front->clauses) {
 		vec_free(&clause->timed);
 		vec_free(&clause->unchecked);
@@ -112,16 +117,16 @@ int script_define(struct script *script, const char *name, const char *origin, c
 int front_unit(struct script_front *front, const struct arch *arch, struct unit **unit,
 	       struct error *err)
 {
-	const struct arch *narrow = arch && arch->word_size == 4 ? arch : NULL;
+
 	int result = 0;
 
 	vec_for_each(known, &front->units) {
 		*unit = *known;
-		if ((*unit)->scope.narrow == narrow)
+		if ((*unit)->scope.arch == arch)
 			return 0;
 	}
 	*unit = arena_new(&front->arena, struct unit);
-	(*unit)->scope.narrow = narrow;
+	(*unit)->scope.arch = arch;
 	for (size_t i = 0; i < front->texts.count && !result; i++)
 		result = parse_text(front, *unit, front->texts.items[i], err);
 	if (!result && (*unit)->clauses.count != front->clauses.count)
@@ -131,6 +136,24 @@ int front_unit(struct script_front *front, const struct arch *arch, struct unit 
 	else
 		vec_push(&front->units, *unit);
 	return result;
+}
+
+struct unit *front_library(struct script_front *front)
+{
+	const struct embedded_file *file = embedded_assets;
+	struct text text = { 0 };
+	struct error err;
+
+	if (front->library)
+		return front->library;
+	while (strcmp(file->name, "library.bt") != 0)
+		file++;
+	front->library = arena_new(&front->arena, struct unit);
+	front->library->scope.arch = arch_native();
+	text.source = source_new(&front->arena, "sdtrace's library", file->data, file->size);
+	if (parse_text(front, front->library, text, &err))
+		assert(!"the library parses");
+	return front->library;
 }
 
 const struct script_config *script_config(const struct script *script)

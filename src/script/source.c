@@ -130,9 +130,18 @@ const char *script_next_warning(struct script *script)
 	return front->warnings.entries.items[front->warnings_taken++].value;
 }
 
+static bool differs_by_a_swap(const char *a, const char *b)
+{
+	for (; *a && *a == *b; a++)
+		b++;
+	return a[0] && b[0] && a[0] == b[1] && a[1] == b[0] && !strcmp(a + 2, b + 2);
+}
+
 void suggestion_offer(struct suggestion *suggestion, const char *name)
 {
-	size_t distance = edit_distance(suggestion->wanted, name);
+	size_t distance = differs_by_a_swap(suggestion->wanted, name)
+				  ? 0
+				  : edit_distance(suggestion->wanted, name);
 
 	if (distance > (strlen(suggestion->wanted) + 1) / 3 || !strcmp(name, suggestion->wanted))
 		return;

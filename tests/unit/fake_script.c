@@ -1,7 +1,7 @@
 #include "fake_script.h"
 
-#define NUMBER(text, bytes, sign)                                                   \
-	.name = (text), .length_argument = -1,                                      \
+#define NUMBER(text, bytes, sign)              \
+	.name = (text), .length_argument = -1, \
 	.operand = { .kind = OPERAND_VALUE, .size = (bytes), .is_signed = (sign) }
 
 static const struct argument arguments[] = {

@@ -6,7 +6,8 @@
 #include "test.h"
 
 static const char *const parameters[] = { "41", "--n=5", "hello", "-3", "--on", "--who=me" };
-static const char uses_options[] = "END { _ = (getopt(\"n\", 0), getopt(\"on\"), getopt(\"who\", \"\")) }";
+static const char uses_options[] =
+	"END { _ = (getopt(\"n\", 0), getopt(\"on\"), getopt(\"who\", \"\")) }";
 
 static void compile(struct fake_script *fake, const char *text)
 {
@@ -19,22 +20,27 @@ static const struct node *compile_expression(struct fake_script *fake, const cha
 {
 	fake->options.parameters = parameters;
 	fake->options.parameter_count = ARRAY_SIZE(parameters);
-	compile(fake, arena_printf(&fake->arena,
-				   "#include <errno.h>\n#include <stdint.h>\n"
-				   "#define TWICE(x) ((x) * 2)\n#define TEN TWICE(5)\n"
-				   "#if defined(TEN) && TEN > 20\n#define PICK 1\n"
-				   "#elif NOTHING\n#define PICK 2\n#else\n#define PICK 3\n#endif\n"
-				   "enum color { RED, GREEN = 5, BLUE, DARK = BLUE * 2 }\n"
-				   "struct s { char name[8]; int a[4]; struct s *next; unsigned low : 3; }\n"
-				   "macro one() { 1 }\nmacro plus(a, b) { a + b }\n"
-				   "macro fact(n) { if comptime (n < 2) { 1 } else { n * fact(n - 1) } }\n"
-				   "app:put { print(%s); }\n%s",
-				   expression, uses_options));
+	compile(fake,
+		arena_printf(
+			&fake->arena,
+			"#include <errno.h>\n#include <stdint.h>\n"
+			"#define TWICE(x) ((x) * 2)\n#define TEN TWICE(5)\n"
+			"#if defined(TEN) && TEN > 20\n#define PICK 1\n"
+			"#elif NOTHING\n#define PICK 2\n#else\n#define PICK 3\n#endif\n"
+			"enum color { RED, GREEN = 5, BLUE, DARK = BLUE * 2 }\n"
+			"struct s { char name[8]; int a[4]; struct s *next; unsigned low : 3; }\n"
+			"macro one() { 1 }\nmacro plus(a, b) { a + b }\n"
+			"macro fact(n) { if comptime (n < 2) { 1 } else { n * fact(n - 1) } }\n"
+			"app:put { print(%s); }\n%s",
+			expression, uses_options));
 	return fake_printed(fake);
 }
 
 /* The C compiler works out what the same text means. */
-#define AS_IN_C(expression) { #expression, (int64_t)(expression) }
+#define AS_IN_C(expression)                        \
+	{                                          \
+#expression, (int64_t)(expression) \
+	}
 
 TEST(constants)
 {
@@ -57,7 +63,9 @@ TEST(constants)
 		AS_IN_C((unsigned short)70000),
 		AS_IN_C((int64_t)-2.75),
 		AS_IN_C(1.5 > 1),
-		AS_IN_C(0 ? 1 : 2 ? 3 : 4),
+		AS_IN_C(0   ? 1
+			: 2 ? 3
+			    : 4),
 		AS_IN_C(!0 + !7),
 		AS_IN_C('a'),
 		{ "INT32_MIN", INT32_MIN },
@@ -132,9 +140,12 @@ TEST(types_of_expressions)
 		{ "{ $a = (uint8)1; $b = $a; $a = (int16)-1; $b }", "int16" },
 		{ "{ $a = 0; $a = nsecs; $a }", "uint64" },
 		{ "{ let $a; $b = $a; $a = comm; $b }", "string" },
-		{ "{ $r = (a = 1, b = \"x\"); $r = (b = comm, a = 2); $r }", "(a = int64, b = string)" },
+		{ "{ $r = (a = 1, b = \"x\"); $r = (b = comm, a = 2); $r }",
+		  "(a = int64, b = string)" },
+		{ "(globmatch(name, \"a*\"), memcmp(args.point, pid, size))", "(bool, int64)" },
 		{ "if (pid) { 1 } else { 2 }", "int64" },
-		{ "(ntop(2, pton(\"::1\")), macaddr(arg3), strerror(2), username, strftime(\"%T\", nsecs))",
+		{ "(ntop(2, pton(\"::1\")), macaddr(arg3), strerror(2), username, strftime(\"%T\", "
+		  "nsecs))",
 		  "(inet, macaddr, strerror, username, timestamp)" },
 		{ "(ustack, ustack(perf, 3), len(ustack(5)))", "(ustack(128), ustack(3), int64)" },
 		{ "(probe, func, reg(\"sp\"), buf(arg3, 4))", "(string, string, uint64, buffer)" },
@@ -155,19 +166,23 @@ TEST(types_of_maps)
 	/* The script, and the key and value of its first map. */
 	static const char *const rows[][3] = {
 		{ "BEGIN { @n = @n + 1 }", NULL, "int64" },
-		{ "END { print(@t[tid].1) } a:b { @t[tid] = (nsecs, comm) }", "uint32", "(uint64, string)" },
-		{ "BEGIN { @m[1, \"a\"] = 0 } a:b { @m[big, comm] = nsecs }", "(uint64, string)", "uint64" },
+		{ "END { print(@t[tid].1) } a:b { @t[tid] = (nsecs, comm) }", "uint32",
+		  "(uint64, string)" },
+		{ "BEGIN { @m[1, \"a\"] = 0 } a:b { @m[big, comm] = nsecs }", "(uint64, string)",
+		  "uint64" },
 		{ "BEGIN { @b = @a } END { @a = comm }", NULL, "string" },
 		{ "a:b /@seen[name] == \"\"/ { @seen[name] = comm }", "string", "string" },
 		{ "a:b { @s = sum(big); @s = sum(count) }", NULL, "int64" },
 		{ "a:b { @p = 0; @p = args.point; @p++; print(@p->x) }", NULL, "struct point *" },
 		{ "a:b { @c = (uint8)1; @c++ }", NULL, "int64" },
 		{ "a:b { @c = true; @c += big }", NULL, "uint64" },
-		{ "END { for ($e : @m) { print($e.0.1) } } a:b { @m[1, comm] = count() }", "(int64, string)", "uint64" },
+		{ "END { for ($e : @m) { print($e.0.1) } } a:b { @m[1, comm] = count() }",
+		  "(int64, string)", "uint64" },
 		{ "macro add(@to, k) { @to[k]++ } a:b { add(@m, comm) }", "string", "int64" },
 		{ "BEGIN { if ($1) { @m[comm] = 1 } } END { clear(@m) }", "string", "int64" },
 		{ "a:absent { @m[arg0] = str(arg1); @other[named] = 1 }", "int64", "string" },
-		{ "a:b { let $v; if (find(@m, 1, $v)) { print($v.0) } @m[2] = (1, 2) }", "int64", "(int64, int64)" },
+		{ "a:b { let $v; if (find(@m, 1, $v)) { print($v.0) } @m[2] = (1, 2) }", "int64",
+		  "(int64, int64)" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
@@ -199,7 +214,10 @@ TEST(string_capacities)
 	static const struct {
 		const char *text;
 		uint32_t capacity;
-	} rows[] = { { "\"abc\"", 3 }, { "str(arg3, 5)", 5 }, { "str(arg3, 5000)", 5000 }, { "key", 1024 } };
+	} rows[] = { { "\"abc\"", 3 },
+		     { "str(arg3, 5)", 5 },
+		     { "str(arg3, 5000)", 5000 },
+		     { "key", 1024 } };
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		struct fake_script fake = { 0 };
@@ -214,7 +232,8 @@ TEST(probes_as_written)
 	static const char text[] =
 		"\xef\xbb\xbf#!/usr/bin/env -S sdtrace run\r\n"
 		"U:/a/*/lib:p:n, // one\r\n u:$1:f+4,ur:\"a b\":\"ns::f\"/ 4 / 2 > 1 /{}\r\n"
-		"enum:put(key:str[len], len) /1/ {} ./app:p:n{} begin, i:hz:4, interval:2ms, END {}";
+		"enum:put(key:str[len], len) /1/ {} ./app:p:n{} begin, i:hz:4, interval:2ms, END "
+		"{}";
 	static const char *const expected[] = { "usdt:/a/*/lib:p:n", "uprobe:41:f+4",
 						"uretprobe:\"a b\":\"ns::f\"",
 						"enum:put(key:str[len], len)", "./app:p:n" };
@@ -295,7 +314,8 @@ static bool recorded_number(void *context, size_t index, uint64_t *bits)
 static bool recorded_text(void *context, size_t index, struct eval_value *value)
 {
 	(void)context;
-	*value = (struct eval_value){ .bytes = index == 5 ? "select 1" : "abc", .length = index == 5 ? 8 : 3 };
+	*value = (struct eval_value){ .bytes = index == 5 ? "select 1" : "abc",
+				      .length = index == 5 ? 8 : 3 };
 	return true;
 }
 

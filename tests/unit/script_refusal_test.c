@@ -48,7 +48,8 @@ TEST(syntax)
 		{ "#include <no/such.h>", "1:1: cannot find the header no/such.h" },
 		{ "#include </dev/null>", "cannot find the header /dev/null" },
 		{ "#define F(a, b) a\nBEGIN { F(1) }", "F is defined with 2 parameters" },
-		{ "config = { max_stlen = 1 }", "1:12: unknown setting max_stlen; did you mean max_strlen?" },
+		{ "config = { max_stlen = 1 }",
+		  "1:12: unknown setting max_stlen; did you mean max_strlen?" },
 		{ "config = { stack_mode = fancy }", "bpftrace, perf or raw" },
 		{ "config = { max_strlen = 0 }", "a number from 1" },
 		{ "struct a { foo_t x; }", "1:12: unknown type foo_t" },
@@ -73,11 +74,13 @@ TEST(meaning)
 		{ "BEGIN { $total = 1; print($totl) }", "did you mean $total?" },
 		{ "BEGIN { { let $x = 1; } print($x) }", "$x is not defined here" },
 		{ "BEGIN { $x = 1; let $x = 2 }", "already declared" },
-		{ "BEGIN { $x = 1; $x = \"a\" }", "1:22: $x is of type int64, but this is of type string" },
+		{ "BEGIN { $x = 1; $x = \"a\" }",
+		  "1:22: $x is of type int64, but this is of type string" },
 		{ "BEGIN { let $x: uint8 = 256 }", "does not fit in $x" },
 		{ "BEGIN { $x = print(1) }", "gives none" },
 		{ "BEGIN { $x = count() }", "1:14: count() can only be assigned to a map" },
-		{ "BEGIN { @start = 1; print(@strat) }", "ever assigned to @strat; did you mean @start?" },
+		{ "BEGIN { @start = 1; print(@strat) }",
+		  "ever assigned to @strat; did you mean @start?" },
 		{ "BEGIN { @m = count(); @m = sum(1) }", "holds count() elsewhere" },
 		{ "BEGIN { @m = count(); @m++ }", "holds count() elsewhere" },
 		{ "BEGIN { @m = hist(1); @m = hist(1, 2) }", "other buckets" },
@@ -116,7 +119,8 @@ TEST(meaning)
 		{ "a:b { print(retval) }", "only in a uretprobe" },
 		{ "uretprobe:a:b { print(arg0) }", "keep them in a map" },
 		{ "a:b { print(args.nme) }", "did you mean name?" },
-		{ "a:b { print(args.point->nxt) }", "struct point has no field nxt; did you mean next?" },
+		{ "a:b { print(args.point->nxt) }",
+		  "struct point has no field nxt; did you mean next?" },
 		{ "a:b { print(((struct task *)arg0)->pid) }", "struct task is not defined" },
 		{ "a:b { print(arg0->x) }", "(struct NAME *)arg0" },
 		{ "a:b { print(*(void *)arg0) }", "void has no size" },
@@ -124,8 +128,10 @@ TEST(meaning)
 		{ "a:b { @ = sum(ratio) }", "cast a float" },
 		{ "a:b { print(str(arg3, -1)) }", "cannot be negative" },
 		{ "a:b { print(reg(\"zz\")) }", "no register zz" },
-		{ "struct s { int a[4]; } a:b { print(((struct s *)arg0)->a[4]) }", "outside int32[4]" },
-		{ "struct s { int a[1 << 20]; } a:b { $s = *(struct s *)arg0 }", "too large to copy" },
+		{ "struct s { int a[4]; } a:b { print(((struct s *)arg0)->a[4]) }",
+		  "outside int32[4]" },
+		{ "struct s { int a[1 << 20]; } a:b { $s = *(struct s *)arg0 }",
+		  "too large to copy" },
 		{ "a:absent { prinft(\"a\") }", "unknown function" },
 	};
 
@@ -149,11 +155,13 @@ TEST(limits)
 		{ "struct a { int ", "(", "more than 1024 deep" },
 		{ "struct a { int ", "*", "nested too deeply" },
 		{ "macro f() { f(); f() } BEGIN { f() }", "", "is f recursive?" },
-		{ "BEGIN { unroll(1000) { unroll(1000) { unroll(1000) { @++ } } } }", "", "too large" },
+		{ "BEGIN { unroll(1000) { unroll(1000) { unroll(1000) { @++ } } } }", "",
+		  "too large" },
 		{ "macro f(x) { x + x + x + x }"
 		  "BEGIN { f(f(f(f(f(f(f(f(f(f(f(f(f(f(f(f(1)))))))))))))))) }",
 		  "", "too large" },
-		{ "#define F(x) x+x+x+x+x+x+x+x\nBEGIN { F(F(F(F(F(F(F(F(F(1))))))))) }", "", "more than" },
+		{ "#define F(x) x+x+x+x+x+x+x+x\nBEGIN { F(F(F(F(F(F(F(F(F(1))))))))) }", "",
+		  "more than" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
@@ -176,15 +184,17 @@ TEST(headers)
 				   "static inline int first(item_t *item) { return item->a; }\n"
 				   "enum { LAST = 7 };\n";
 	static const char bad[] = "\nstruct s { std::string name; };\n";
-	const char *text = arena_printf(&fake.arena, "#include \"%s\"\nBEGIN { print(sizeof(item_t) + LAST) }",
-					test_write("good.h", good, strlen(good)));
+	const char *text =
+		arena_printf(&fake.arena, "#include \"%s\"\nBEGIN { print(sizeof(item_t) + LAST) }",
+			     test_write("good.h", good, strlen(good)));
 
 	CHECK_MSG(!fake_compile(&fake, text, strlen(text)), "%s", fake.err.message);
 	CHECK_EQ(fake_printed(&fake)->number, 23);
 	text = arena_printf(&fake.arena, "#include \"%s\"", test_write("bad.h", bad, strlen(bad)));
 	check_refused(text, "test.bt:1:1: cannot use the header");
 	check_refused(text, "bad.h:2:12: unknown type std");
-	text = arena_printf(&fake.arena, "#include \"%s\"", test_write("loop.h", "#include \"loop.h\"", 17));
+	text = arena_printf(&fake.arena, "#include \"%s\"",
+			    test_write("loop.h", "#include \"loop.h\"", 17));
 	check_refused(text, "nested more than");
 	fake_free(&fake);
 }
