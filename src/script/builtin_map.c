@@ -22,8 +22,11 @@ static bool check_linear_buckets(struct checker *checker, const struct builtin_c
 				    &shape->low) ||
 	    !check_constant_between(checker, call->arguments[2], INT64_MIN, INT64_MAX,
 				    &shape->high) ||
-	    !check_constant_between(checker, call->arguments[3], 1, INT64_MAX, &shape->step))
+	    !check_constant_between(checker, call->arguments[3], INT64_MIN, INT64_MAX,
+				    &shape->step))
 		return false;
+	if (shape->step <= 0)
+		return check_fail(checker, call->arguments[3]->span, "the step must be above 0");
 	range = (uint64_t)shape->high - shape->low;
 	if (shape->high <= shape->low || range > INT64_MAX || (uint64_t)shape->step > range)
 		return check_fail(
