@@ -1,7 +1,10 @@
 /* What both backends share: the COMMAND, signals, timers, and waiting for the target's end. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+#include "target/target.h"
 
 /* From a callback: end the run, without an error. */
 #define LOOP_STOP 1
@@ -10,3 +13,43 @@ struct loop_options {
 	uint64_t duration_ns; /* -d, or 0 */
 	uint64_t interval_ns; /* -i, or 0 */
 };
+
+/* Returns 0 to go on, LOOP_STOP, or a negative errno. */
+typedef int (*loop_callback)(void *context, struct error *err);
+
+struct loop_client {
+	/* Every 20 ms, and when a watched descriptor gets new data. */
+	loop_callback poll;
+	/* Asked once a -p target has exited: whether any of its descendants still runs. */
+	bool (*has_descendants)(void *context);
+	void *context;
+};
+
+struct loop;
+
+/* Forks and holds a COMMAND; then raises the limit on descriptors and ignores SIGPIPE. */
+int loop_new(const struct target_options *target, const struct loop_options *options,
+	     struct loop **loop, struct error *err);
+/* Ends a COMMAND, if loop_finish() has not. */
+void loop_free(struct loop *loop);
+
+/* The -p process or the COMMAND, or 0. */
+pid_t loop_target_pid(const struct loop *loop);
+
+/*
+ * From now on SIGINT, SIGTERM, SIGHUP and the end of -d stop the run. They clear *is_active (which
+ * may be NULL) at once, even while a write is stalled. A second signal ends sdtrace on the spot.
+ */
+void loop_catch_signals(struct loop *loop, uint32_t *is_active);
+bool loop_is_stopping(const struct loop *loop);
+
+/* Edge-triggered: what the descriptor already holds does not wake the loop again. */
+int loop_watch(struct loop *loop, int fd, struct error *err);
+/* Timers start with loop_run(), and those that are due together fire in this order. */
+void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, void *context);
+
+/* Releases a COMMAND, and returns 0 when the run is over. */
+int loop_run(struct loop *loop, const struct loop_client *client, struct error *err);
+
+/* Ends a COMMAND that still runs. Returns its status as a shell gives it, or 0 if none started. */
+int loop_finish(struct loop *loop);

@@ -7,7 +7,7 @@
 #include "target/target.h"
 
 struct tracer_client {
-	/* The probes are attached, and neither BEGIN nor a COMMAND has run. */
+	/* The probes are live. No action has been passed on, and a COMMAND has not run. */
 	int (*attached)(void *context, size_t sites, struct error *err);
 	/* Each may return LOOP_STOP. After it, records in flight still come, to be counted. */
 	action_handler action;

@@ -1,0 +1,185 @@
+/*
+ * Decides whose hits count.
+ *
+ * Every task created during the run is entered in "scope_tasks", by its address, as inside or
+ * outside; that survives exec and reparenting, and a reused pid means nothing to it. Only tasks
+ * older than the run are judged by their process id, which cannot have been reused while they live.
+ * None of this needs the kernel's BTF, except inside a pid namespace.
+ */
+#include "bpf/scope.h"
+#include "bpf/routine.h"
+#include "bpf/scope_context.h"
+
+#define UPID_SIZE 16 /* struct upid: the number, then the namespace */
+
+extern struct scope_state scope;
+extern struct bpf_map scope_tasks, scope_seeds, scope_cookies;
+
+static __always_inline uint64_t read_kernel(uint64_t address, uint32_t size)
+{
+	uint64_t value = 0;
+
+	bpf_probe_read_kernel(&value, size, (const void *)address);
+	return value;
+}
+
+/* The task's id as sdtrace sees it, or 0 if it has none in our namespace. */
+static __always_inline uint64_t id_in_namespace(uint64_t task)
+{
+	uint64_t pid = read_kernel(task + scope.thread_pid_offset, 8);
+	uint64_t upid = pid + scope.numbers_offset + (uint64_t)scope.namespace_level * UPID_SIZE;
+
+	if (read_kernel(pid + scope.level_offset, 4) < scope.namespace_level ||
+	    read_kernel(upid + 8, 8) != scope.namespace)
+		return 0;
+	return read_kernel(upid, 4);
+}
+
+VERIFIED_ONCE(0) uint64_t current_pid_tgid(void)
+{
+	uint64_t task;
+
+	if (!scope.namespace)
+		return bpf_get_current_pid_tgid();
+	task = bpf_get_current_task();
+	return id_in_namespace(read_kernel(task + scope.group_leader_offset, 8)) << 32 |
+	       id_in_namespace(task);
+}
+
+/* Run once by sdtrace itself. */
+int scope_learn_namespace(void)
+{
+	uint64_t pid = read_kernel(bpf_get_current_task() + scope.thread_pid_offset, 8);
+	uint64_t level = read_kernel(pid + scope.level_offset, 4);
+
+	scope.namespace_level = level;
+	scope.namespace = read_kernel(pid + scope.numbers_offset + level * UPID_SIZE + 8, 8);
+	return 0;
+}
+
+static __always_inline uint64_t *cache_slot(uint64_t task)
+{
+	return &scope.cache[task * 0x9e3779b97f4a7c15ULL >> (64 - SCOPE_CACHE_BITS)];
+}
+
+static __always_inline bool is_seed(void)
+{
+	uint32_t pid = current_pid_tgid() >> 32;
+
+	return bpf_map_lookup_elem(&scope_seeds, &pid);
+}
+
+/* A cgroup's depth cannot be seen from inside a cgroup namespace, so it is learnt here. */
+static __always_inline bool is_in_cgroup(void)
+{
+	if (scope.cgroup_level)
+		return bpf_get_current_ancestor_cgroup_id((int)scope.cgroup_level) ==
+		       scope.cgroup_id;
+	for (int level = 0; level < SCOPE_CGROUP_LEVELS; level++) {
+		if (bpf_get_current_ancestor_cgroup_id(level) == scope.cgroup_id) {
+			scope.cgroup_level = level;
+			return true;
+		}
+	}
+	return false;
+}
+
+VERIFIED_ONCE(0) int scope_decide(void)
+{
+	uint64_t task = bpf_get_current_task();
+	uint32_t *birth;
+
+	if (scope.cgroup_id && !is_in_cgroup())
+		return 0;
+	if (scope.mode != SCOPE_TREE)
+		return (current_pid_tgid() >> 32 == scope.pid) == (scope.mode == SCOPE_PROCESS);
+	birth = bpf_map_lookup_elem(&scope_tasks, &task);
+	if (birth ? *birth != BORN_INSIDE : !is_seed())
+		return 0;
+	if (!scope.cgroup_id)
+		*cache_slot(task) = task;
+	return 1;
+}
+
+int scope_admits(void)
+{
+	uint64_t task = bpf_get_current_task();
+
+	return *cache_slot(task) == task ? 1 : scope_decide();
+}
+
+static __always_inline void forget(uint64_t task)
+{
+	uint32_t *birth = bpf_map_lookup_elem(&scope_tasks, &task);
+	bool was_inside = birth && *birth == BORN_INSIDE;
+
+	if (*cache_slot(task) == task)
+		*cache_slot(task) = 0;
+	if (birth && !bpf_map_delete_elem(&scope_tasks, &task) && was_inside)
+		__sync_fetch_and_add(&scope.living, -1);
+}
+
+static __always_inline void note_second_generation(void)
+{
+	struct scope_record record = { .side = SIDE_RECORD_SCOPE, .kind = SCOPE_RECORD_WAKE };
+
+	if (scope.has_second_generation)
+		return;
+	scope.has_second_generation = 1;
+	if (scope.wants_second_generation)
+		bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+}
+
+/* sched_process_fork(parent, child): in the parent, before the child can run. */
+int scope_on_fork(const uint64_t *arguments)
+{
+	uint64_t parent = arguments[0], child = arguments[1];
+	uint32_t *parent_birth = bpf_map_lookup_elem(&scope_tasks, &parent);
+	uint32_t birth = parent_birth ? *parent_birth : is_seed();
+
+	forget(child);
+	if (birth != BORN_INSIDE) {
+		if (!scope.is_seeding)
+			bpf_map_update_elem(&scope_tasks, &child, &birth, BPF_ANY);
+		return 0;
+	}
+	if (bpf_map_update_elem(&scope_tasks, &child, &birth, BPF_ANY))
+		__sync_fetch_and_add(&scope.overflows, 1);
+	else
+		__sync_fetch_and_add(&scope.living, 1);
+	if (parent_birth)
+		note_second_generation();
+	return 0;
+}
+
+/* sched_process_exit(task) */
+int scope_on_exit(const uint64_t *arguments)
+{
+	uint64_t task = arguments[0];
+	uint32_t *birth = bpf_map_lookup_elem(&scope_tasks, &task);
+
+	if (birth && *birth == BORN_INSIDE && scope.has_second_generation &&
+	    scope.wants_second_generation)
+		__sync_fetch_and_add(&scope.second_generation_exits, 1);
+	forget(task);
+	return 0;
+}
+
+static __always_inline uint64_t cookie_at(void *context, uint64_t address)
+{
+	uint64_t key = scope_cookie_key(bpf_get_attach_cookie(context), address);
+	uint64_t *cookie = bpf_map_lookup_elem(&scope_cookies, &key);
+
+	return cookie ? *cookie : UINT64_MAX;
+}
+
+/* These stand in for bpf_get_attach_cookie() where many sites share one tracefs event. */
+uint64_t scope_cookie(void *context)
+{
+	return cookie_at(context, context_pc(context));
+}
+
+uint64_t scope_return_cookie(void *context)
+{
+	return cookie_at(context, bpf_get_func_ip(context));
+}

@@ -1,0 +1,62 @@
+/* Which tasks are traced: the layouts shared by scope.bpf.c and src/backend/scope.c. */
+#pragma once
+
+#include <stdint.h>
+
+#define SCOPE_CACHE_BITS 9
+#define SCOPE_CGROUP_LEVELS 24
+
+enum scope_mode {
+	SCOPE_ALL,     /* every process but sdtrace */
+	SCOPE_PROCESS, /* the process `pid` */
+	SCOPE_TREE,    /* the processes in "scope_seeds", and all that they create */
+};
+
+/* In "scope_tasks", by the address of a task that was created while sdtrace ran. */
+enum scope_birth {
+	BORN_OUTSIDE,
+	BORN_INSIDE,
+};
+
+/* The "scope" map. */
+struct scope_state {
+	uint32_t mode;
+	uint32_t pid;	     /* the target in SCOPE_PROCESS, else sdtrace */
+	uint32_t is_seeding; /* "scope_seeds" is incomplete, so nobody is known to be outside */
+	uint32_t cgroup_level;
+	uint64_t cgroup_id; /* 0: any */
+
+	/* Only inside a pid namespace: ours, and where the kernel keeps a task's ids. */
+	uint64_t namespace;
+	uint32_t namespace_level;
+	uint32_t thread_pid_offset, group_leader_offset, level_offset, numbers_offset;
+
+	uint32_t wants_second_generation; /* wake the reader when has_second_generation is set */
+	uint32_t has_second_generation;	  /* a task born inside has created another */
+	uint32_t unused;
+	uint64_t second_generation_exits; /* tasks that ended while the reader was to act on it */
+	uint64_t living;		  /* tasks born inside that have not ended */
+	uint64_t overflows;		  /* tasks born inside that "scope_tasks" had no room for */
+
+	/* Tasks known to be admitted. Only a task itself stores its address, and removes it. */
+	uint64_t cache[1 << SCOPE_CACHE_BITS];
+};
+
+/* A ring record that starts with SIDE_RECORD_SCOPE. */
+struct scope_record {
+	uint32_t side;
+	enum scope_record_kind {
+		SCOPE_RECORD_WAKE,
+		SCOPE_RECORD_LOADER,
+		SCOPE_RECORD_EXEC,
+	} kind;
+	uint64_t pid_tgid;
+	uint64_t ticket;
+	uint64_t argument;
+};
+
+/* The key of "scope_cookies": sites that share a tracefs event differ in their page offset. */
+static inline uint64_t scope_cookie_key(uint64_t event, uint64_t address)
+{
+	return event << 12 | (address & 0xfff);
+}

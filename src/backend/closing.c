@@ -1,0 +1,67 @@
+#include "backend/closing.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "backend/clock.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+#define MAX_THREADS 32
+#define STACK_BYTES (256 << 10)
+
+struct closing {
+	const struct descriptors *fds;
+	size_t next, closed;
+};
+
+static void *close_some(void *context)
+{
+	struct closing *closing = context;
+	size_t i;
+
+	while ((i = __atomic_fetch_add(&closing->next, 1, __ATOMIC_RELAXED)) < closing->fds->count) {
+		close(closing->fds->items[i]);
+		__atomic_fetch_add(&closing->closed, 1, __ATOMIC_RELAXED);
+	}
+	return NULL;
+}
+
+static size_t start_threads(struct closing *closing, pthread_t *threads)
+{
+	pthread_attr_t attributes;
+	sigset_t all, before;
+	size_t count = 0;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+	while (count < MAX_THREADS && count < closing->fds->count &&
+	       !pthread_create(&threads[count], &attributes, close_some, closing))
+		count++;
+	pthread_attr_destroy(&attributes);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return count;
+}
+
+void close_in_parallel(struct descriptors *fds)
+{
+	struct closing closing = { .fds = fds };
+	pthread_t threads[MAX_THREADS];
+	size_t count = fds->count > 1 ? start_threads(&closing, threads) : 0;
+	struct timespec report = clock_span(clock_read(CLOCK_REALTIME) + SECOND_NS);
+
+	if (!count)
+		close_some(&closing);
+	for (size_t i = 0; i < count; i++) {
+		while (pthread_timedjoin_np(threads[i], NULL, &report) == ETIMEDOUT) {
+			notice("detaching: %zu of %zu links are closed",
+			       __atomic_load_n(&closing.closed, __ATOMIC_RELAXED), fds->count);
+			report.tv_sec += 2;
+		}
+	}
+	vec_free(fds);
+}

@@ -1,0 +1,28 @@
+/* The COMMAND: forked early, held before exec, and watched with all that it leaves behind. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Zeroed is no command. */
+struct command {
+	pid_t pid;
+	const char *name;
+	int socket; /* to the held child, which exits if it is closed */
+	bool is_released, has_exited;
+	int status; /* once it has exited, as a shell gives it */
+};
+
+/* The child keeps the signal state and limits that sdtrace has now. `user` may be NULL. */
+int command_fork(struct command *command, char *const *words, const char *user, struct error *err);
+
+/* Lets it run exec. If that fails this says why, and the status will be 126 or 127. */
+void command_release(struct command *command);
+
+/* Collects whatever has exited, without waiting. Returns whether any process is left. */
+bool command_reap(struct command *command);
+
+/* Ends it and its descendants: SIGTERM, then SIGKILL for those that stay. */
+void command_end(struct command *command);

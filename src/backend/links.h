@@ -1,0 +1,21 @@
+/* Attaches taps, each by the best route that the kernel and the scope allow. */
+#pragma once
+
+#include "backend/scope.h"
+#include "codegen/plan.h"
+
+struct links;
+
+/* Borrows all three. */
+struct links *links_new(struct kernel *kernel, struct loader *loader, struct scope *scope);
+/* Detaches, which can be slow. */
+void links_free(struct links *links);
+
+/* Chooses the routes and loads the programs. Borrows the taps' sites. */
+int links_load(struct links *links, const struct tap_group *groups, size_t count,
+	       struct error *err);
+/* Attaches what was loaded since the last call. */
+int links_attach(struct links *links, struct error *err);
+
+/* Call it when the scope wakes the reader: the routes may have to change. */
+int links_update(struct links *links, struct error *err);

@@ -1,0 +1,316 @@
+#include "backend/loader.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "backend/kernel.h"
+
+#define LOG_BYTES (16 << 20)
+#define LOAD_ATTEMPTS 5
+
+struct loaded_map {
+	int fd;
+	size_t size;
+	void *memory;
+};
+
+int error_from_kernel(struct error *err, int code, const char *format, ...)
+{
+	const char *remedy = "";
+	char what[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(what, sizeof(what), format, args);
+	va_end(args);
+	if (code == EMFILE)
+		remedy = "; raise the limit on open files (ulimit -n)";
+	else if (code == ENOMEM)
+		remedy = "; raise the memory limit, or ask for smaller maps and buffers";
+	else if (code == EPERM || code == EACCES)
+		remedy = "; run sdtrace as root, or see 'sdtrace doctor'";
+	return error_set(err, code, "%s: %s%s", what, strerror(code), remedy);
+}
+
+/* The kernel takes only short names of letters, digits and underscores. */
+static void copy_name(char name[BPF_OBJ_NAME_LEN], const char *text)
+{
+	for (size_t i = 0; i < BPF_OBJ_NAME_LEN - 1 && text[i]; i++)
+		name[i] = isalnum((unsigned char)text[i]) ? text[i] : '_';
+}
+
+/* Called directly, as libbpf's wrappers first load programs of their own to test the kernel. */
+static int call_bpf(enum bpf_cmd command, union bpf_attr *attr)
+{
+	int result = (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
+
+	return result < 0 ? -errno : result;
+}
+
+int loader_create_map(struct loader *loader, const struct map_spec *spec, struct error *err)
+{
+	struct loaded_map *map;
+	union bpf_attr attr;
+	int fd;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.map_type = spec->type;
+	attr.key_size = spec->key_size;
+	attr.value_size = spec->value_size;
+	attr.max_entries = spec->max_entries;
+	attr.map_flags = spec->flags;
+	copy_name(attr.map_name, spec->name);
+	fd = call_bpf(BPF_MAP_CREATE, &attr);
+	if (fd < 0)
+		return error_from_kernel(err, fd == -E2BIG ? ENOMEM : -fd,
+					 "cannot make the map '%s' (%u entries of %u bytes)",
+					 spec->name, spec->max_entries,
+					 spec->key_size + spec->value_size);
+	map = xcalloc(1, sizeof(*map));
+	map->fd = fd;
+	map->size = ROUND_UP((size_t)spec->value_size, 8) * spec->max_entries;
+	vec_push(&loader->maps, map);
+	table_intern(&loader->names, spec->name, strlen(spec->name))->value = map;
+	if (spec->initial && bpf_map_update_elem(fd, &(uint32_t){ 0 }, spec->initial, BPF_ANY))
+		return error_from_kernel(err, errno, "cannot fill the map '%s'", spec->name);
+	return fd;
+}
+
+int loader_map_fd(const struct loader *loader, const char *name)
+{
+	const struct loaded_map *map = table_get(&loader->names, name, strlen(name));
+
+	return map ? map->fd : -ENOENT;
+}
+
+void *loader_map_memory(struct loader *loader, const char *name)
+{
+	struct loaded_map *map = table_get(&loader->names, name, strlen(name));
+	void *memory;
+
+	if (!map) {
+		errno = ENOENT;
+		return NULL;
+	}
+	if (!map->memory) {
+		memory = mmap(NULL, map->size, PROT_READ | PROT_WRITE, MAP_SHARED, map->fd, 0);
+		map->memory = memory == MAP_FAILED ? NULL : memory;
+	}
+	return map->memory;
+}
+
+int loader_create_variable(struct loader *loader, const char *name, size_t size, void **memory,
+			   struct error *err)
+{
+	struct map_spec spec = {
+		.name = name,
+		.type = BPF_MAP_TYPE_ARRAY,
+		.key_size = sizeof(uint32_t),
+		.value_size = size,
+		.max_entries = 1,
+		.flags = BPF_F_MMAPABLE,
+		.is_direct = true,
+	};
+	int fd = loader_create_map(loader, &spec, err);
+
+	if (fd < 0)
+		return fd;
+	*memory = loader_map_memory(loader, name);
+	return *memory ? 0 : error_from_kernel(err, errno, "cannot map '%s'", name);
+}
+
+/* The least BTF that lets the verifier tell global functions from static ones and callbacks. */
+static int describe_functions(const struct program *program, struct bpf_func_info *infos)
+{
+	struct btf *btf = btf__new_empty();
+	union bpf_attr attr;
+	int scalar, fd;
+
+	if (!btf)
+		return -ENOMEM;
+	scalar = btf__add_int(btf, "long", 8, BTF_INT_SIGNED);
+	vec_for_each(function, &program->functions) {
+		int prototype = btf__add_func_proto(btf, scalar);
+		bool is_global = function->global_arguments >= 0;
+		char name[BPF_OBJ_NAME_LEN] = { 0 };
+
+		for (int i = 0; i < function->global_arguments; i++)
+			btf__add_func_param(btf, "argument", scalar);
+		copy_name(name, function->name);
+		infos->insn_off = function->instruction;
+		infos->type_id = btf__add_func(
+			btf, name, is_global ? BTF_FUNC_GLOBAL : BTF_FUNC_STATIC, prototype);
+		infos++;
+	}
+	memset(&attr, 0, sizeof(attr));
+	attr.btf = (uintptr_t)btf__raw_data(btf, &attr.btf_size);
+	fd = call_bpf(BPF_BTF_LOAD, &attr);
+	btf__free(btf);
+	return fd;
+}
+
+static int complete_references(const struct loader *loader, const struct program *program,
+			       struct bpf_insn *code, struct error *err)
+{
+	vec_for_each(reference, &program->references) {
+		int fd = loader_map_fd(loader, reference->name);
+
+		if (fd < 0)
+			return error_set(err, ENOENT, "a bug in sdtrace: no map is called '%s'",
+					 reference->name);
+		code[reference->instruction].imm = fd;
+	}
+	return 0;
+}
+
+static int explain_refusal(union bpf_attr *attr, int code, struct error *err)
+{
+	const char *debug = getenv("SDTRACE_DEBUG");
+
+	if (code == EMFILE || code == ENFILE || code == ENOMEM || code == EPERM)
+		return error_from_kernel(err, code, "cannot load a BPF program");
+	if (debug && !strcmp(debug, "1")) {
+		char *log = xcalloc(1, LOG_BYTES);
+		int fd;
+
+		attr->log_buf = (uintptr_t)log;
+		attr->log_size = LOG_BYTES;
+		attr->log_level = 1;
+		fd = call_bpf(BPF_PROG_LOAD, attr);
+		if (fd >= 0)
+			close(fd);
+		fputs(log, stderr);
+		free(log);
+	}
+	if (code == E2BIG)
+		return error_set(err, E2BIG,
+				 "the program is too large for the kernel to verify; trace fewer "
+				 "kinds of probe at once, or simplify the script");
+	return error_set(err, EIO,
+			 "the kernel refused a program that sdtrace made (%s). This is a bug in "
+			 "sdtrace: please report it, with the output under SDTRACE_DEBUG=1",
+			 strerror(code));
+}
+
+static int load_code(union bpf_attr *attr, struct error *err)
+{
+	int fd = -EAGAIN;
+
+	/* Any signal interrupts the verifier. */
+	for (int attempt = 0; fd == -EAGAIN && attempt < LOAD_ATTEMPTS; attempt++)
+		fd = call_bpf(BPF_PROG_LOAD, attr);
+	return fd < 0 ? explain_refusal(attr, -fd, err) : fd;
+}
+
+static int load_with_functions(const struct program *program, union bpf_attr *attr,
+			       struct error *err)
+{
+	struct bpf_func_info *infos = xcalloc(program->functions.count, sizeof(*infos));
+	int btf_fd = describe_functions(program, infos), fd;
+
+	if (btf_fd < 0) {
+		fd = error_from_kernel(err, -btf_fd, "cannot load a BPF program's type information");
+	} else {
+		attr->prog_btf_fd = btf_fd;
+		attr->func_info = (uintptr_t)infos;
+		attr->func_info_cnt = program->functions.count;
+		attr->func_info_rec_size = sizeof(*infos);
+		fd = load_code(attr, err);
+		close(btf_fd);
+	}
+	free(infos);
+	return fd;
+}
+
+int loader_load(struct loader *loader, const struct program *program, enum program_kind kind,
+		struct error *err)
+{
+	static const struct {
+		uint32_t type, attach_type, flags;
+	} kinds[] = {
+		[PROGRAM_MULTI_UPROBE] = { BPF_PROG_TYPE_KPROBE, ATTACH_UPROBE_MULTI,
+					   BPF_F_SLEEPABLE },
+		[PROGRAM_PERF_UPROBE] = { BPF_PROG_TYPE_KPROBE, 0, BPF_F_SLEEPABLE },
+		[PROGRAM_RUNNABLE] = { BPF_PROG_TYPE_SYSCALL, 0, BPF_F_SLEEPABLE },
+		[PROGRAM_HOOK] = { BPF_PROG_TYPE_RAW_TRACEPOINT, 0, 0 },
+	};
+	struct bpf_insn *code = xcalloc(program->instructions.count, sizeof(*code));
+	union bpf_attr attr;
+	int fd;
+
+	memcpy(code, program->instructions.items, program->instructions.count * sizeof(*code));
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_type = kinds[kind].type;
+	attr.expected_attach_type = kinds[kind].attach_type;
+	attr.prog_flags = kinds[kind].flags;
+	attr.insns = (uintptr_t)code;
+	attr.insn_cnt = program->instructions.count;
+	attr.license = (uintptr_t) "GPL";
+	copy_name(attr.prog_name, "sdtrace");
+	fd = complete_references(loader, program, code, err);
+	if (!fd)
+		fd = program->functions.count > 1 ? load_with_functions(program, &attr, err) :
+						    load_code(&attr, err);
+	free(code);
+	if (fd >= 0)
+		vec_push(&loader->fds, fd);
+	return fd;
+}
+
+int loader_load_routine(struct loader *loader, const char *routine, enum program_kind kind,
+			struct error *err)
+{
+	struct program program = { 0 };
+	int result = program_from_routine(routine, &program, err);
+
+	if (!result)
+		result = loader_load(loader, &program, kind, err);
+	program_free(&program);
+	return result;
+}
+
+int loader_hook(struct loader *loader, const char *routine, const char *tracepoint,
+		struct error *err)
+{
+	int program = loader_load_routine(loader, routine, PROGRAM_HOOK, err), link;
+
+	if (program < 0)
+		return program;
+	link = bpf_raw_tracepoint_open(tracepoint, program);
+	if (link < 0)
+		return error_from_kernel(err, -link, "cannot attach to the tracepoint %s",
+					 tracepoint);
+	vec_push(&loader->fds, link);
+	return program;
+}
+
+int loader_run(int program_fd, struct error *err)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options);
+	int result = bpf_prog_test_run_opts(program_fd, &options);
+
+	return result ? error_from_kernel(err, -result, "cannot run a BPF program") : 0;
+}
+
+void loader_release(struct loader *loader)
+{
+	vec_for_each(fd, &loader->fds)
+		close(*fd);
+	vec_for_each(map, &loader->maps) {
+		if ((*map)->memory)
+			munmap((*map)->memory, (*map)->size);
+		close((*map)->fd);
+		free(*map);
+	}
+	vec_free(&loader->fds);
+	vec_free(&loader->maps);
+	table_free(&loader->names);
+}

@@ -1,0 +1,44 @@
+/* Makes maps and loads programs, and owns their descriptors. */
+#pragma once
+
+#include "base/table.h"
+#include "codegen/program.h"
+
+/* Zeroed is empty. */
+struct loader {
+	struct table names; /* to the newest map of each name */
+	VEC(struct loaded_map *) maps;
+	VEC(int) fds; /* programs and hooks */
+};
+
+enum program_kind {
+	PROGRAM_MULTI_UPROBE,
+	PROGRAM_PERF_UPROBE,
+	PROGRAM_RUNNABLE, /* for loader_run() */
+	PROGRAM_HOOK,
+};
+
+/* Returns the descriptor. Programs loaded from now on find this map by its name. */
+int loader_create_map(struct loader *loader, const struct map_spec *spec, struct error *err);
+int loader_map_fd(const struct loader *loader, const char *name);
+/* Of a BPF_F_MMAPABLE map, mapped on first use. NULL, with errno set, if that fails. */
+void *loader_map_memory(struct loader *loader, const char *name);
+/* Makes a direct map of `size` bytes and maps it. */
+int loader_create_variable(struct loader *loader, const char *name, size_t size, void **memory,
+			   struct error *err);
+
+/* These return the program's descriptor. */
+int loader_load(struct loader *loader, const struct program *program, enum program_kind kind,
+		struct error *err);
+int loader_load_routine(struct loader *loader, const char *routine, enum program_kind kind,
+			struct error *err);
+/* Keeps a routine on a raw tracepoint until loader_release(). */
+int loader_hook(struct loader *loader, const char *routine, const char *tracepoint,
+		struct error *err);
+
+int loader_run(int program_fd, struct error *err);
+void loader_release(struct loader *loader);
+
+/* Words the failure of a call that makes a descriptor, with the remedy if a limit is the cause. */
+int error_from_kernel(struct error *err, int code, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));

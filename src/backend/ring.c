@@ -1,0 +1,101 @@
+/*
+ * The kernel offers a page with the consumer's position, a page with the producer's, and then the
+ * data twice over, so that no record wraps. Every page that is mapped counts as resident, which is
+ * why libbpf's reader, which maps it all, is not used.
+ */
+#include "backend/ring.h"
+
+#include <errno.h>
+#include <linux/bpf.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backend/loader.h"
+
+#define WINDOW_BYTES ((size_t)512 << 10)
+/* The producer reads the consumer's position for each record: leave its cache line alone. */
+#define RELEASE_BYTES ((size_t)32 << 10)
+
+static void *map_part(const struct ring *ring, size_t offset, size_t size, int protection)
+{
+	void *memory = mmap(NULL, size, protection, MAP_SHARED, ring->fd, (off_t)offset);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+int ring_open(struct ring *ring, int fd, size_t size, struct error *err)
+{
+	*ring = (struct ring){ .fd = fd, .size = size, .page_size = sysconf(_SC_PAGESIZE) };
+	ring->consumer = map_part(ring, 0, ring->page_size, PROT_READ | PROT_WRITE);
+	ring->producer = map_part(ring, ring->page_size, ring->page_size, PROT_READ);
+	if (!ring->consumer || !ring->producer)
+		return error_from_kernel(err, errno, "cannot map the event buffer");
+	return 0;
+}
+
+static const void *move_window(struct ring *ring, uint64_t position, size_t size)
+{
+	size_t skipped = position % ring->page_size;
+	size_t offset = (position - skipped) % ring->size;
+	size_t wanted = ROUND_UP(skipped + size, ring->page_size);
+
+	if (wanted < WINDOW_BYTES)
+		wanted = ring->size < WINDOW_BYTES ? ring->size : WINDOW_BYTES;
+	if (ring->window)
+		munmap((void *)ring->window, ring->window_size);
+	ring->window = map_part(ring, 2 * ring->page_size + offset, wanted, PROT_READ);
+	ring->window_start = position - skipped;
+	ring->window_size = ring->window ? wanted : 0;
+	return ring->window ? ring->window + skipped : NULL;
+}
+
+static const void *bytes_at(struct ring *ring, uint64_t position, size_t size)
+{
+	if (position + size <= ring->window_start + ring->window_size)
+		return ring->window + (position - ring->window_start);
+	return move_window(ring, position, size);
+}
+
+int ring_drain(struct ring *ring, ring_handler handle, void *context, struct error *err)
+{
+	uint64_t end = __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
+	uint64_t position = *ring->consumer, released = position;
+	int result = 0;
+
+	while (position < end && result >= 0) {
+		const uint8_t *record = bytes_at(ring, position, BPF_RINGBUF_HDR_SZ);
+		uint32_t header = 0, size = 0;
+
+		if (record) {
+			header = __atomic_load_n((const uint32_t *)record, __ATOMIC_ACQUIRE);
+			if (header & BPF_RINGBUF_BUSY_BIT)
+				break;
+			size = header & ~BPF_RINGBUF_DISCARD_BIT;
+			record = bytes_at(ring, position, BPF_RINGBUF_HDR_SZ + size);
+		}
+		if (!record) {
+			result = error_from_kernel(err, errno, "cannot map the event buffer");
+			break;
+		}
+		if (!(header & BPF_RINGBUF_DISCARD_BIT))
+			result = handle(context, record + BPF_RINGBUF_HDR_SZ, size, err);
+		position += BPF_RINGBUF_HDR_SZ + ROUND_UP(size, 8);
+		if (position - released >= RELEASE_BYTES) {
+			__atomic_store_n(ring->consumer, position, __ATOMIC_RELEASE);
+			released = position;
+		}
+	}
+	__atomic_store_n(ring->consumer, position, __ATOMIC_RELEASE);
+	return result < 0 ? result : 0;
+}
+
+void ring_close(struct ring *ring)
+{
+	if (ring->window)
+		munmap((void *)ring->window, ring->window_size);
+	if (ring->producer)
+		munmap((void *)ring->producer, ring->page_size);
+	if (ring->consumer)
+		munmap(ring->consumer, ring->page_size);
+	*ring = (struct ring){ 0 };
+}

@@ -1,0 +1,26 @@
+/* Reads a BPF ring buffer through a sliding window, so that its size costs sdtrace no memory. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct ring {
+	int fd; /* borrowed */
+	size_t size, page_size;
+	uint64_t *consumer;
+	const uint64_t *producer;
+	const uint8_t *window;
+	uint64_t window_start; /* a position, like the consumer's */
+	size_t window_size;
+};
+
+/* A negative result ends the walk; the record counts as read. */
+typedef int (*ring_handler)(void *context, const void *record, size_t size, struct error *err);
+
+int ring_open(struct ring *ring, int fd, size_t size, struct error *err);
+/* Passes on the records that were complete when the call began. */
+int ring_drain(struct ring *ring, ring_handler handle, void *context, struct error *err);
+/* A zeroed ring may be closed. */
+void ring_close(struct ring *ring);

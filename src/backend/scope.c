@@ -1,0 +1,257 @@
+#include "backend/scope.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "backend/clock.h"
+
+#define MAX_TASKS 65536
+#define SEEDING_PASSES 8
+#define STAT_START_TIME_FIELD 22
+
+static int compare_pids(const void *left, const void *right)
+{
+	return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+bool pids_contain(const struct pids *sorted, pid_t pid)
+{
+	return sorted->count &&
+	       bsearch(&pid, sorted->items, sorted->count, sizeof(pid), compare_pids);
+}
+
+bool scope_is_limited(const struct scope *scope)
+{
+	return scope->pid || scope->target->cgroup;
+}
+
+/* Takes a folder, or a name as /proc/PID/cgroup gives it. */
+static int find_cgroup(const char *name, uint64_t *id, struct error *err)
+{
+	static const char *const roots[] = { "", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+		struct statfs system;
+		struct stat status;
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%s%s", roots[i], name);
+		if (!statfs(path, &system) && system.f_type == CGROUP2_SUPER_MAGIC &&
+		    !stat(path, &status) && S_ISDIR(status.st_mode)) {
+			*id = status.st_ino;
+			return 0;
+		}
+	}
+	return error_set(err, ENOENT,
+			 "'%s' is not a cgroup of version 2; give --cgroup a folder of the cgroup2 "
+			 "mount, or the path after \"0::\" in /proc/PID/cgroup",
+			 name);
+}
+
+static int learn_namespace(struct scope *scope, struct kernel *kernel, struct error *err)
+{
+	const struct {
+		const char *type, *field;
+		uint32_t *offset;
+	} fields[] = {
+		{ "task_struct", "thread_pid", &scope->state->thread_pid_offset },
+		{ "task_struct", "group_leader", &scope->state->group_leader_offset },
+		{ "pid", "level", &scope->state->level_offset },
+		{ "pid", "numbers", &scope->state->numbers_offset },
+	};
+	int program;
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		long offset = kernel_offset(kernel, fields[i].type, fields[i].field);
+
+		if (offset < 0)
+			return error_set(err, ENOTSUP,
+					 "inside a pid namespace sdtrace needs the kernel's BTF; "
+					 "mount /sys, or run it in the machine's own namespace");
+		*fields[i].offset = offset;
+	}
+	program = loader_load_routine(scope->loader, "scope_learn_namespace", PROGRAM_RUNNABLE, err);
+	return program < 0 ? program : loader_run(program, err);
+}
+
+static int create_maps(struct scope *scope, bool is_tree, struct error *err)
+{
+	struct map_spec tasks = {
+		.name = "scope_tasks",
+		.type = BPF_MAP_TYPE_HASH,
+		.key_size = sizeof(uint64_t),
+		.value_size = sizeof(uint32_t),
+		.max_entries = is_tree ? MAX_TASKS : 1,
+		.flags = BPF_F_NO_PREALLOC,
+	};
+	struct map_spec seeds = tasks;
+	int result;
+
+	seeds.name = "scope_seeds";
+	seeds.key_size = sizeof(pid_t);
+	if (scope->target->command)
+		seeds.max_entries = 1;
+	result = loader_create_map(scope->loader, &tasks, err);
+	if (result >= 0)
+		result = loader_create_map(scope->loader, &seeds, err);
+	if (result >= 0)
+		result = loader_create_variable(scope->loader, "scope", sizeof(*scope->state),
+						(void **)&scope->state, err);
+	return result;
+}
+
+int scope_load(struct scope *scope, struct kernel *kernel, struct error *err)
+{
+	bool is_tree = scope->pid && !scope->target->no_follow;
+	int result = create_maps(scope, is_tree, err);
+
+	if (result)
+		return result;
+	if (is_tree)
+		scope->state->mode = SCOPE_TREE;
+	else
+		scope->state->mode = scope->pid ? SCOPE_PROCESS : SCOPE_ALL;
+	scope->state->pid = is_tree || !scope->pid ? getpid() : scope->pid;
+	if (scope->target->cgroup)
+		result = find_cgroup(scope->target->cgroup, &scope->state->cgroup_id, err);
+	if (!result && kernel_in_pid_namespace())
+		result = learn_namespace(scope, kernel, err);
+	return result;
+}
+
+/* Returns how many were new. */
+static int add_seeds(struct scope *scope, struct error *err)
+{
+	int fd = loader_map_fd(scope->loader, "scope_seeds"), added = 0;
+	struct pids pids = { 0 };
+	uint32_t unused = 0;
+
+	if (scope->target->command)
+		vec_push(&pids, scope->pid);
+	else
+		process_list_tree(scope->pid, &pids);
+	vec_for_each(pid, &pids) {
+		int result;
+
+		if (*pid == getpid())
+			continue;
+		result = bpf_map_update_elem(fd, pid, &unused, BPF_NOEXIST);
+		if (!result) {
+			vec_push(&scope->seeds, *pid);
+			added++;
+		} else if (result != -EEXIST) {
+			added = error_from_kernel(err, -result, "cannot follow process %d", *pid);
+			break;
+		}
+	}
+	vec_free(&pids);
+	return added;
+}
+
+/* The hooks go first. A process that forks before it is a seed is caught by the next pass. */
+int scope_start(struct scope *scope, struct error *err)
+{
+	int result;
+
+	if (scope->state->mode != SCOPE_TREE)
+		return 0;
+	scope->state->is_seeding = true;
+	result = loader_hook(scope->loader, "scope_on_exit", "sched_process_exit", err);
+	if (result >= 0)
+		result = loader_hook(scope->loader, "scope_on_fork", "sched_process_fork", err);
+	for (int pass = 0; result > 0 && pass < SEEDING_PASSES; pass++)
+		result = add_seeds(scope, err);
+	scope->state->is_seeding = false;
+	scope->seeded_ns = clock_read(CLOCK_BOOTTIME);
+	return result < 0 ? result : 0;
+}
+
+/* On the boot clock, rounded down; 0 if it is gone. */
+static uint64_t start_time_ns(pid_t pid)
+{
+	char path[32], text[1024] = "";
+	const char *field;
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	field = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
+	close(fd);
+	for (int number = 2; field && number < STAT_START_TIME_FIELD; number++)
+		field = strchr(field + 1, ' ');
+	return field ? strtoull(field, NULL, 10) * (SECOND_NS / sysconf(_SC_CLK_TCK)) : 0;
+}
+
+static bool seed_runs(const struct scope *scope, pid_t pid)
+{
+	struct pollfd exit = { .fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN };
+	bool runs;
+
+	if (exit.fd < 0)
+		return errno == EMFILE;
+	runs = poll(&exit, 1, 0) <= 0 && start_time_ns(pid) <= scope->seeded_ns;
+	close(exit.fd);
+	return runs;
+}
+
+/* The seeds are asked first: the count can only rise while something inside still runs. */
+bool scope_has_descendants(struct scope *scope)
+{
+	while (scope->seeds.count && !seed_runs(scope, *vec_last(&scope->seeds)))
+		scope->seeds.count--;
+	return scope->seeds.count || __atomic_load_n(&scope->state->living, __ATOMIC_SEQ_CST);
+}
+
+void scope_note_process(struct scope *scope, pid_t pid)
+{
+	table_intern(&scope->later, &pid, sizeof(pid));
+}
+
+void scope_list_processes(const struct scope *scope, struct pids *pids)
+{
+	struct pids all = { 0 };
+
+	if (scope->pid && scope->target->no_follow)
+		vec_push(&all, scope->pid);
+	else if (scope->pid)
+		process_list_tree(scope->target->command ? getpid() : scope->pid, &all);
+	if (!scope->target->command) {
+		vec_for_each(seed, &scope->seeds)
+			vec_push(&all, *seed);
+		table_for_each(entry, &scope->later)
+			vec_push(&all, *(const pid_t *)entry->key);
+	}
+	vec_sort(&all, compare_pids);
+	vec_for_each(pid, &all) {
+		if (*pid != getpid() && (pid == all.items || pid[-1] != *pid))
+			vec_push(pids, *pid);
+	}
+	vec_free(&all);
+}
+
+void scope_report(const struct scope *scope)
+{
+	if (scope->state->overflows)
+		notice("%" PRIu64 " new threads or processes were not traced: sdtrace can follow %d "
+		       "at once",
+		       scope->state->overflows, MAX_TASKS);
+}
+
+void scope_release(struct scope *scope)
+{
+	vec_free(&scope->seeds);
+	table_free(&scope->later);
+}

@@ -1,0 +1,38 @@
+/* Whose hits count: the user-space half of bpf/scope.bpf.c. */
+#pragma once
+
+#include "backend/kernel.h"
+#include "backend/loader.h"
+#include "bpf/scope.h"
+#include "target/process.h"
+#include "target/target.h"
+
+struct scope {
+	const struct target_options *target;
+	pid_t pid; /* the -p process or the COMMAND, or 0 */
+	struct loader *loader;
+	struct scope_state *state;
+	struct pids seeds; /* the processes that were there first, and may still run */
+	uint64_t seeded_ns;
+	struct table later; /* of scope_note_process() */
+};
+
+/* Makes the maps that scope_admits() and current_pid_tgid() use. The first three fields are set. */
+int scope_load(struct scope *scope, struct kernel *kernel, struct error *err);
+/* Begins to follow the target. */
+int scope_start(struct scope *scope, struct error *err);
+void scope_release(struct scope *scope);
+
+/* Whether there is a target or a cgroup, and so processes that must be left alone. */
+bool scope_is_limited(const struct scope *scope);
+
+/* Names a process that was born inside, which /proc may no longer show as a descendant. */
+void scope_note_process(struct scope *scope, pid_t pid);
+/* Appends the processes that are inside now, in ascending order. */
+void scope_list_processes(const struct scope *scope, struct pids *pids);
+bool scope_has_descendants(struct scope *scope);
+
+/* Says so if the scope may have been wrong. */
+void scope_report(const struct scope *scope);
+
+bool pids_contain(const struct pids *sorted, pid_t pid);

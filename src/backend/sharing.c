@@ -1,0 +1,62 @@
+#include "backend/sharing.h"
+
+#include <unistd.h>
+
+struct shared_file *sharing_entry(struct shared_files *files, const struct image *image)
+{
+	for (size_t i = files->count; i-- > 0;) {
+		if (files->items[i].image == image)
+			return &files->items[i];
+	}
+	vec_push(files, (struct shared_file){ .image = image });
+	return vec_last(files);
+}
+
+/*
+ * Devices are not compared: one file has several under overlayfs and btrfs, and taking a private
+ * file for a shared one costs only time.
+ */
+size_t sharing_mark_process(struct shared_files *files, pid_t pid)
+{
+	struct mappings mappings = { 0 };
+	struct error ignored;
+	size_t marked = 0;
+
+	process_mappings(pid, &mappings, &ignored);
+	vec_for_each(mapping, &mappings) {
+		if (!mapping->is_executable)
+			continue;
+		vec_for_each(file, files) {
+			if (!file->is_shared && file->image->inode == mapping->inode) {
+				file->is_shared = true;
+				marked++;
+			}
+		}
+	}
+	mappings_free(&mappings);
+	return marked;
+}
+
+void sharing_mark_outsiders(struct shared_files *files, const struct scope *scope)
+{
+	struct pids insiders = { 0 }, all = { 0 };
+	size_t marked = 0;
+	pid_t self = getpid();
+
+	if (!files->count)
+		return;
+	/* Most of the machine cannot be seen from here. */
+	if (kernel_in_pid_namespace()) {
+		vec_for_each(file, files)
+			file->is_shared = true;
+		return;
+	}
+	process_list_all(&all);
+	scope_list_processes(scope, &insiders);
+	for (size_t i = 0; i < all.count && marked < files->count; i++) {
+		if (all.items[i] != self && !pids_contain(&insiders, all.items[i]))
+			marked += sharing_mark_process(files, all.items[i]);
+	}
+	vec_free(&insiders);
+	vec_free(&all);
+}
