@@ -12,11 +12,11 @@ static const struct command {
 } commands[] = {
 	{ "list", "show the probes of files and processes", command_list },
 
-	/* attach */
+	{ "attach", "print or aggregate the hits of probes", command_attach },
 
-	/* run */
+	{ "run", "run a script in bpftrace's language", command_run },
 
-	/* record */
+	{ "record", "save the hits of probes to a file", command_record },
 
 	{ "report", "print or aggregate a recording", command_report },
 

@@ -20,6 +20,7 @@ struct loaded_map {
 	int fd;
 	size_t size;
 	void *memory;
+	bool is_direct;
 };
 
 int error_from_kernel(struct error *err, int code, const char *format, ...)
@@ -76,6 +77,7 @@ int loader_create_map(struct loader *loader, const struct map_spec *spec, struct
 					 spec->key_size + spec->value_size);
 	map = xcalloc(1, sizeof(*map));
 	map->fd = fd;
+	map->is_direct = spec->is_direct;
 	map->size = ROUND_UP((size_t)spec->value_size, 8) * spec->max_entries;
 	vec_push(&loader->maps, map);
 	table_intern(&loader->names, spec->name, strlen(spec->name))->value = map;
@@ -161,12 +163,15 @@ static int complete_references(const struct loader *loader, const struct program
 			       struct bpf_insn *code, struct error *err)
 {
 	vec_for_each(reference, &program->references) {
-		int fd = loader_map_fd(loader, reference->name);
+		const struct loaded_map *map =
+			table_get(&loader->names, reference->name, strlen(reference->name));
 
-		if (fd < 0)
+		if (!map)
 			return error_set(err, ENOENT, "a bug in sdtrace: no map is called '%s'",
 					 reference->name);
-		code[reference->instruction].imm = fd;
+		code[reference->instruction].imm = map->fd;
+		code[reference->instruction].src_reg =
+			map->is_direct ? BPF_PSEUDO_MAP_VALUE : BPF_PSEUDO_MAP_FD;
 	}
 	return 0;
 }

@@ -316,13 +316,8 @@ static int call_client(struct tracer *tracer, loop_callback callback, struct err
 static int take_record(void *context, const void *record, size_t size, struct error *err)
 {
 	struct tracer *tracer = context;
-	const uint32_t *first = record;
 
-	if (*first < SIDE_RECORD_FIRST)
-		return results_decode(tracer->results, record, size, pass_action, tracer, err);
-	if (*first == SIDE_RECORD_STACK)
-		stacks_take_record(tracer->stacks, record, size);
-	return 0;
+	return results_decode(tracer->results, record, size, pass_action, tracer, err);
 }
 
 static int drain(struct tracer *tracer, struct error *err)
