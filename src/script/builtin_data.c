@@ -11,7 +11,7 @@ static struct node *cut_constant(struct checker *checker, const struct node *str
 {
 	start = MIN(start, string->length);
 	length = MIN(length, string->length - start);
-	checker->pass_work += length / sizeof(*string);
+	check_spend(checker, length / sizeof(*string));
 	return node_string(checker,
 			   arena_copy(checker->arena, (const char *)string->bytes + start, length));
 }

@@ -160,7 +160,7 @@ struct node *check_syntax(struct checker *checker, const struct syntax_node *syn
 	if (++checker->depth > MAX_NESTING + 1)
 		check_abort(checker, "this is nested more than %d deep once macros are expanded",
 			    MAX_NESTING);
-	if (check_spend(checker))
+	if (check_spend(checker, 1))
 		node = dispatch(checker, syntax, is_used);
 	checker->depth--;
 	checker->span = outer;
@@ -305,6 +305,6 @@ const char *check_constant_text(struct checker *checker, const struct syntax_nod
 	if (node && (node->kind != NODE_BYTES || node->type->kind != TYPE_STRING))
 		return check_fail(checker, syntax->span, "this must be a string literal");
 	if (node)
-		checker->pass_work += node->length / sizeof(*node);
+		check_spend(checker, node->length / sizeof(*node));
 	return node ? arena_copy(checker->arena, node->bytes, node->length) : NULL;
 }

@@ -177,7 +177,7 @@ static const struct member *find_member(struct checker *checker, const struct ty
 	const struct member *member = type_member(type, name);
 	struct suggestion suggestion = { .wanted = name };
 
-	checker->pass_work += type->member_count / 64;
+	check_spend(checker, type->member_count / 64);
 	if (member || checker->failed)
 		return member;
 	for (size_t i = 0; i < type->member_count; i++) {

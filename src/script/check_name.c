@@ -71,7 +71,7 @@ static bool pass_variables(struct checker *checker, const struct macro_frame *fr
 		const struct syntax_node *parameter = frame->macro->signature->children[i];
 		struct local *local;
 
-		if (!check_spend(checker))
+		if (!check_spend(checker, 1))
 			return false;
 		if (parameter->kind != SYNTAX_VARIABLE)
 			continue;

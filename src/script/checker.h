@@ -136,7 +136,7 @@ void *check_fail_type(struct checker *checker, const struct node *node, const ch
 void *check_postpone(struct checker *checker);
 
 /* False, after aborting, once the script has expanded too far. */
-bool check_spend(struct checker *checker);
+bool check_spend(struct checker *checker, size_t work);
 const char *check_describe(struct checker *checker, const struct type *type);
 
 /* A copy of the model with the children, folded if they are constant. */

@@ -50,9 +50,11 @@ void *check_postpone(struct checker *checker)
 	return NULL;
 }
 
-bool check_spend(struct checker *checker)
+bool check_spend(struct checker *checker, size_t work)
 {
-	if (++checker->pass_work > MAX_PASS_WORK || ++checker->total_work > MAX_TOTAL_WORK)
+	checker->pass_work += work;
+	checker->total_work += work;
+	if (checker->pass_work > MAX_PASS_WORK || checker->total_work > MAX_TOTAL_WORK)
 		check_abort(checker, "the script is too large once macros, unroll and probes are "
 				     "expanded; split it, or use a loop");
 	return !checker->is_aborted;
@@ -87,7 +89,7 @@ static void fold(struct checker *checker, struct node *node)
 			       .number = value.bits,
 			       .bytes = value.bytes,
 			       .length = value.length };
-	checker->pass_work += value.length / sizeof(*node);
+	check_spend(checker, value.length / sizeof(*node));
 }
 
 struct node *node_new(struct checker *checker, struct node model, struct node *const *children,
@@ -99,7 +101,10 @@ struct node *node_new(struct checker *checker, struct node model, struct node *c
 		if (!children[i])
 			return NULL;
 	}
-	if (!model.type || !check_spend(checker))
+	if (!model.type)
+		return NULL;
+	/* Tuples are merged and converted member by member. */
+	if (!check_spend(checker, model.type->kind == TYPE_TUPLE ? type_parts(model.type) : 1))
 		return NULL;
 	node = arena_alloc(checker->arena, 1, sizeof(*node) + count * sizeof(struct node *));
 	*node = model;
@@ -195,7 +200,9 @@ static bool in_same_order(const struct type *from, const struct type *to)
 	     to->kind == TYPE_TUPLE && from->kind == TYPE_TUPLE && i < to->member_count; i++) {
 		const struct member *a = &from->members[i], *b = &to->members[i];
 
-		if ((a->name && strcmp(a->name, b->name) != 0) || !in_same_order(a->type, b->type))
+		if ((a->name && strcmp(a->name, b->name) != 0) ||
+		    (a->type == &type_guess && !type_is_scalar(b->type)) ||
+		    !in_same_order(a->type, b->type))
 			return false;
 	}
 	return true;

@@ -39,7 +39,19 @@ static const struct probe_type *find_probe_type(const char *name)
 	return NULL;
 }
 
-/* A slash after the last colon is no part of a path: it starts a predicate or a comment. */
+/* A slash after the last colon starts a predicate or a comment, except in a Go function's name. */
+static bool slash_ends_probe(const char *text, size_t slash, size_t length)
+{
+	bool is_function =
+		text[0] == 'u' && strncmp(text, "usdt:", 5) != 0 && memchr(text, ':', slash);
+
+	for (size_t i = slash; is_function && i < length; i++) {
+		if (strchr("=<>!&|$@", text[i]))
+			return true;
+	}
+	return !is_function || text[slash + 1] == '/' || text[length - 1] == '/';
+}
+
 static size_t probe_length(const char *text)
 {
 	size_t length = 0, slash = 0, depth = 0;
@@ -63,7 +75,7 @@ static size_t probe_length(const char *text)
 		else if (!depth && byte == '/' && !slash)
 			slash = length;
 	}
-	return slash ? slash : length;
+	return slash && slash_ends_probe(text, slash, length) ? slash : length;
 }
 
 static const char *substitute_parameters(struct parser *parser, const char *text, size_t length)

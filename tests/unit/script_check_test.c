@@ -232,11 +232,17 @@ TEST(probes_as_written)
 	static const char text[] =
 		"\xef\xbb\xbf#!/usr/bin/env -S sdtrace run\r\n"
 		"U:/a/*/lib:p:n, // one\r\n u:$1:f+4,ur:\"a b\":\"ns::f\"/ 4 / 2 > 1 /{}\r\n"
-		"enum:put(key:str[len], len) /1/ {} ./app:p:n{} begin, i:hz:4, interval:2ms, END "
+		"enum:put(key:str[len], len) /1/ {} ./app:p:n{} "
+		"u:go:net/http.(*conn).serve,u:a:f/pid==1/{}"
+		"begin, i:hz:4, interval:2ms, END "
 		"{}";
-	static const char *const expected[] = { "usdt:/a/*/lib:p:n", "uprobe:41:f+4",
+	static const char *const expected[] = { "usdt:/a/*/lib:p:n",
+						"uprobe:41:f+4",
 						"uretprobe:\"a b\":\"ns::f\"",
-						"enum:put(key:str[len], len)", "./app:p:n" };
+						"enum:put(key:str[len], len)",
+						"./app:p:n",
+						"uprobe:go:net/http.(*conn).serve",
+						"uprobe:a:f" };
 	struct fake_script fake = { .options = { .parameters = parameters, .parameter_count = 1 } };
 	const struct script_probe *probes;
 	struct handler **timed;
