@@ -1,0 +1,40 @@
+"""Arguments get their names and types from provider files, with no list in the probe."""
+
+from harness import LIBSTDCXX, PYTHON, Program, equal
+
+STORE = Program(name="store", flags="-O2", text=r"""
+#include <sys/sdt.h>
+int main(int argc, char **argv)
+{
+    STAP_PROBE4(store, put, "keys do not end here", argc + 3, "label", argc * 1.5);
+}
+""")
+THROWER = Program(name="thrower", suffix=".cc", needs=[LIBSTDCXX], text=r"""
+struct Oops {};
+int main() { try { throw Oops(); } catch (Oops &) {} }
+""")
+PROVIDER = ("\ufeff/* saved on Windows */\r\ntypedef const char *text_t;\r\n"
+            "provider store {\r\n  probe put(char key[n], int n, text_t label, double share);\r\n};")
+
+
+def test_provider_file(t):
+    t.write("store.d", PROVIDER)
+    options = ["--provider-file", "store.d", "--", t.copy(STORE)]
+    equal(t.attach("store:put", *options).args,
+          [{"key": "keys", "n": 4, "label": "label", "share": 1.5}])
+    equal(t.attach("store:put(all:str, _, short:str[2])", *options).args,
+          [{"all": "keys do not end here", "n": 4, "short": "la", "share": 1.5}])
+
+
+def test_exception_type(t):
+    [thrown] = t.attach("libstdcxx:throw", "--", t.copy(THROWER)).args
+    assert "Oops" in str(thrown["type"])
+
+
+def test_python_functions(t):
+    t.write("calls.py", "def leaf():\n    pass\nfor _ in range(3):\n    leaf()\n")
+    result = t.attach("python:function__entry", "--filter", "lineno == 1", "--",
+                      t.copy(PYTHON), "-IS", "calls.py")
+    calls = [args for args in result.args if args["funcname"] == "leaf"]
+    equal([args["filename"].rpartition("/")[2] for args in calls], ["calls.py"] * 3)
+    equal({event["probe"] for event in result.events}, {"python:function__entry"})
