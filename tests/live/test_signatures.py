@@ -14,7 +14,7 @@ struct Oops {};
 int main() { try { throw Oops(); } catch (Oops &) {} }
 """)
 PROVIDER = ("\ufeff/* saved on Windows */\r\ntypedef const char *text_t;\r\n"
-            "provider store {\r\n  probe put(char key[n], int n, text_t label, double share);\r\n};")
+            "provider store {\r\nprobe put(char key[n], int n, text_t label, double share);\r\n};")
 
 
 def test_provider_file(t):
