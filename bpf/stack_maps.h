@@ -20,7 +20,6 @@ enum kernel_field {
 	TASK_UTASK,
 	TASK_ALTSTACK,
 	TASK_ALTSTACK_SIZE,
-	MM_LOCK_SEQUENCE, /* -1 before Linux 6.4 */
 	MM_VDSO,
 	MM_START_STACK,
 	MM_XOL_AREA,
@@ -29,6 +28,7 @@ enum kernel_field {
 	RETURN_SP,
 	RETURN_ADDRESS,
 	RETURN_NEXT,
+	VMA_MM,
 	VMA_START,
 	VMA_END,
 	VMA_FLAGS,
@@ -45,6 +45,14 @@ enum kernel_field {
 	DENTRY_PARENT,
 	DENTRY_NAME,
 	DENTRY_SUPER,
+	/* These are -1 where the kernel lacks them. */
+	FIRST_OPTIONAL_FIELD,
+	MM_LOCK_SEQUENCE = FIRST_OPTIONAL_FIELD,
+	MM_TREE_ROOT,
+	RANGE_PIVOTS,
+	RANGE_SLOTS,
+	ALLOCATING_RANGE_PIVOTS,
+	ALLOCATING_RANGE_SLOTS,
 	KERNEL_FIELD_COUNT,
 };
 
@@ -89,7 +97,7 @@ enum stack_record_type {
 	STACK_RECORD_CODE,
 };
 
-#define CODE_PATH_BYTES 4096
+#define CODE_PATH_BYTES 16384
 #define CODE_NAME_BYTES 256
 
 /* Sent before an id is first used. */
@@ -99,7 +107,10 @@ struct code_record {
 	struct code_key key;
 	uint64_t start, end;
 	uint32_t path_device, path_size;
-	/* Names that each end in a NUL, from the file up to the root of its file system. */
+	/*
+	 * Names that each end in a NUL, from the file up to the root of its file system. For the
+	 * 32-bit vDSO, of which sdtrace has no copy, its contents.
+	 */
 	char path[CODE_PATH_BYTES + CODE_NAME_BYTES];
 };
 
@@ -137,6 +148,7 @@ struct stack_sample {
 	 MAX_HIDDEN_RETURNS * sizeof(struct hidden_return))
 #define STACK_WINDOW_BYTES 4096
 #define DATA_RANGES 8
+#define MAX_TREE_PIVOTS 15
 
 /* What makes the regions of one hit good for the next. */
 struct address_space {
@@ -159,6 +171,7 @@ struct kernel_walker {
 
 	/* The mapping last looked up. */
 	uint64_t mapping_flags, mapping_offset, dentry;
+	uint64_t pivots[MAX_TREE_PIVOTS];
 	struct code_record code;
 
 	struct sample_scan {

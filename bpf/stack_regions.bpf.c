@@ -5,65 +5,9 @@
 #include "bpf/stack_walker.h"
 
 #define VM_EXEC 4
-#define ENOENT 2
 #define MAX_PATH_DEPTH 128
 
 uint64_t current_pid_tgid(void);
-
-ALWAYS_INLINE void describe_file(struct walker *walker, void *file)
-{
-	struct code_key *key = &walker->code.key;
-	void *inode = KERNEL_FIELD(void *, file, FILE_INODE);
-	void *super;
-
-	if (!inode)
-		return;
-	super = KERNEL_FIELD(void *, inode, INODE_SUPER);
-	if (!super)
-		return;
-	key->kind = CODE_FILE;
-	key->device = KERNEL_FIELD(uint32_t, super, SUPER_DEVICE);
-	key->inode = KERNEL_FIELD(uint32_t, inode, INODE_NUMBER);
-	key->size = KERNEL_FIELD(uint64_t, inode, INODE_SIZE);
-	key->mtime_seconds = KERNEL_FIELD(uint64_t, inode, INODE_MTIME_SECONDS);
-	key->mtime_nanoseconds = KERNEL_FIELD(uint32_t, inode, INODE_MTIME_NANOSECONDS);
-	walker->dentry = KERNEL_FIELD(uint64_t, file, FILE_DENTRY);
-}
-
-static long describe_mapping(void *task __attribute__((unused)), void *vma, struct walker **context)
-{
-	struct walker *walker = *context;
-	void *file = KERNEL_FIELD(void *, vma, VMA_FILE);
-
-	walker->code.start = KERNEL_FIELD(uint64_t, vma, VMA_START);
-	walker->code.end = KERNEL_FIELD(uint64_t, vma, VMA_END);
-	walker->mapping_flags = KERNEL_FIELD(uint64_t, vma, VMA_FLAGS);
-	walker->mapping_offset =
-		KERNEL_FIELD(uint64_t, vma, VMA_PAGE_OFFSET) * stack_config.page_size;
-	walker->code.key.kind = CODE_GENERATED;
-	if (file)
-		describe_file(walker, file);
-	return 0;
-}
-
-VERIFIED_ONCE(2) long stack_find_mapping(uint64_t slot, uint64_t address)
-{
-	struct walker *walker = walker_of(slot), *context;
-	long result;
-
-	if (!walker)
-		return WALK_UNREADABLE;
-	context = walker;
-	walker->code.start = walker->code.end = 0;
-	result = bpf_find_vma(bpf_get_current_task_btf(), address, describe_mapping, &context, 0);
-	if (!result)
-		return WALK_GOES_ON;
-	if (result == -ENOENT)
-		return WALK_NOT_CODE;
-	/* The helper only tries the mmap lock. A page fault waits for it. */
-	bpf_copy_from_user(&walker->mapping_flags, 1, NULL);
-	return WALK_BUSY;
-}
 
 static long add_path_name(uint64_t round __attribute__((unused)), struct walker **context)
 {
@@ -107,6 +51,11 @@ VERIFIED_ONCE(1) long stack_announce(uint64_t slot)
 		code->path_device =
 			kernel_word(kernel_word(walker->dentry, DENTRY_SUPER), SUPER_DEVICE);
 		bpf_loop(MAX_PATH_DEPTH, add_path_name, &context, 0);
+	} else if (code->key.kind == CODE_VDSO && code->key.size == 4) {
+		size = code->end - code->start;
+		KEEP_CHECKS(size);
+		if (size <= CODE_PATH_BYTES && !bpf_copy_from_user(code->path, size, (void *)code->start))
+			code->path_size = size;
 	}
 	size = offsetof(struct code_record, path) + code->path_size;
 	KEEP_CHECKS(size);

@@ -22,7 +22,6 @@ static const struct {
 	[TASK_UTASK] = { "task_struct", { "utask" } },
 	[TASK_ALTSTACK] = { "task_struct", { "sas_ss_sp" } },
 	[TASK_ALTSTACK_SIZE] = { "task_struct", { "sas_ss_size" } },
-	[MM_LOCK_SEQUENCE] = { "mm_struct", { "mm_lock_seq" } },
 	[MM_VDSO] = { "mm_struct", { "context.vdso" } },
 	[MM_START_STACK] = { "mm_struct", { "start_stack" } },
 	[MM_XOL_AREA] = { "mm_struct", { "uprobes_state.xol_area" } },
@@ -31,6 +30,7 @@ static const struct {
 	[RETURN_SP] = { "return_instance", { "stack" } },
 	[RETURN_ADDRESS] = { "return_instance", { "orig_ret_vaddr" } },
 	[RETURN_NEXT] = { "return_instance", { "next" } },
+	[VMA_MM] = { "vm_area_struct", { "vm_mm" } },
 	[VMA_START] = { "vm_area_struct", { "vm_start" } },
 	[VMA_END] = { "vm_area_struct", { "vm_end" } },
 	[VMA_FLAGS] = { "vm_area_struct", { "vm_flags", "flags" } },
@@ -49,6 +49,12 @@ static const struct {
 	[DENTRY_PARENT] = { "dentry", { "d_parent" } },
 	[DENTRY_NAME] = { "dentry", { "d_name.name" } },
 	[DENTRY_SUPER] = { "dentry", { "d_sb" } },
+	[MM_LOCK_SEQUENCE] = { "mm_struct", { "mm_lock_seq" } },
+	[MM_TREE_ROOT] = { "mm_struct", { "mm_mt.ma_root" } },
+	[RANGE_PIVOTS] = { "maple_range_64", { "pivot" } },
+	[RANGE_SLOTS] = { "maple_range_64", { "slot" } },
+	[ALLOCATING_RANGE_PIVOTS] = { "maple_arange_64", { "pivot" } },
+	[ALLOCATING_RANGE_SLOTS] = { "maple_arange_64", { "slot" } },
 };
 
 static int find_offsets(const struct plan_options *options, int32_t *offsets, struct error *err)
@@ -61,7 +67,7 @@ static int find_offsets(const struct plan_options *options, int32_t *offsets, st
 		     i++)
 			offset = options->kernel_offset(options->context, kernel_fields[field].type,
 							names[i]);
-		if (offset < 0 && field != MM_LOCK_SEQUENCE)
+		if (offset < 0 && field < FIRST_OPTIONAL_FIELD)
 			return error_set(
 				err, ENOTSUP,
 				"stacks need the place of %s in the kernel's struct %s, which "

@@ -1,7 +1,6 @@
 #include "stack/locate.h"
 
-#include <fcntl.h>
-#include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -191,23 +190,19 @@ struct located_file locate_file(const struct code_record *record, struct arena *
 bool locate_vdso(const struct code_record *record, struct buffer *bytes)
 {
 	/* Ours is the same, and nobody has written to it. */
-	pid_t pid = record->key.size == sizeof(long) ? getpid() : (pid_t)record->pid;
+	const void *ours = (const void *)getauxval(AT_SYSINFO_EHDR);
 	struct mappings mappings = { 0 };
 	struct error ignored;
-	char path[32];
-	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
 	bytes->length = 0;
-	if (fd < 0)
-		return false;
-	process_mappings(pid, &mappings, &ignored);
+	if (record->key.size != sizeof(long)) {
+		buffer_add(bytes, record->path, record->path_size);
+		return bytes->length;
+	}
+	process_mappings(getpid(), &mappings, &ignored);
 	vec_for_each(mapping, &mappings)
-		if (!mapping->inode && !strcmp(mapping->path, "[vdso]") &&
-		    lseek(fd, (off_t)mapping->start, SEEK_SET) >= 0)
-			buffer_read(bytes, fd, mapping->end - mapping->start);
+		if (mapping->start == (uintptr_t)ours)
+			buffer_add(bytes, ours, mapping->end - mapping->start);
 	mappings_free(&mappings);
-	close(fd);
 	return bytes->length;
 }

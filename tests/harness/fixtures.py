@@ -118,7 +118,10 @@ class Fixture:
         for need in self.needs:
             need.copy(folder, arch, seen_as)
         for path in self.files(arch):
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
+            if path.is_dir():
+                shutil.copytree(path, folder / path.name, dirs_exist_ok=True)
+            else:
+                shutil.copy(path, folder / path.name)
         return folder / self.name
 
 

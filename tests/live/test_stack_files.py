@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import GUEST, SDTRACE, Program, cases, equal, host_only
+from harness import GUEST, SDTRACE, Program, cases, equal, host_only, timeout
 from stacks import (WHOLE_SHAPES, WITNESS, check_against_witness, functions, probe_of, stop,
                     witnessed)
 
@@ -161,6 +161,7 @@ def test_container_that_is_gone(t, mount):
 
 
 @host_only
+@timeout(20)
 def test_sdtrace_in_a_pid_namespace(t):
     program = t.copy(RELOAD)
     script = (f"cp small.so gone.so; exec 3<gone.so; rm gone.so; (echo /proc/self/fd/3; "

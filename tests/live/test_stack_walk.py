@@ -33,12 +33,14 @@ WITHOUT_EH_FRAME = {
         ${TOOLS}objcopy --strip-all --add-gnu-debuglink=shapes.debug shapes"""),
 }
 WITH_FRAME_POINTERS = witnessed("stack/shapes.c", flags="-O2 -fno-omit-frame-pointer")
-MUSL = {name: Program("stack/shapes.c", "stack/witness.c", compiler="musl", flags=f"-O2 {flags}")
+MUSL = {name: Program("stack/shapes.c", "stack/witness.c", compiler="musl",
+                      flags=f"-O2 {flags} -DWITHOUT_UNWINDER")
         for name, flags in (("dynamic", ""), ("static", "-static"))}
 STEPPING = witnessed("stack/stepping.c", flags="-O2 -Wl,-z,lazy")
 I386 = Program("stack/i386.c", flags="-O2 -m32 -nostdlib -static -fno-pic")
 NAMES = witnessed("stack/names.cc")
 NAMES.needs = [*NAMES.needs, LIBSTDCXX]
+RETRY = Program("stack/retry.c", needs=[PROBED_LIBC], flags="-O2 -pthread")
 SILENT = {"WITNESS_SILENT": "1"}
 
 
@@ -154,33 +156,12 @@ def test_libstdcxx(t):
     equal(event["stack_end"], "complete")
 
 
-RETRY = Program(name="retry", needs=[PROBED_LIBC], flags="-O2 -pthread -static-libgcc", text="""
-#include <malloc.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include "stack/witness.c"
-static void *idle(void *argument) { return argument; }
-KEEP void *allocate(void) { witness(); return malloc(1L << 62) ?: (void *)idle; }
-KEEP void *caller(void) { return (char *)allocate() + 1; }
-int main(void)
-{
-    pthread_t thread;
-
-    pthread_create(&thread, NULL, idle, NULL);
-    pthread_join(thread, NULL);
-    return !caller();
-}
-""")
-
-
 def test_glibc(t):
     program = t.copy(RETRY)
-    result = t.attach(f"{program.parent}/{LIBC.name}:libc:memory_malloc_retry", "--stack", "--",
-                      program)
-    [event] = result.events
-    at = functions(event).index("allocate")
-    assert at > 0 and all(place.startswith(LIBC.name) for place in places(event)[:at])
-    equal(places(event)[at + 1:], result.stdout.split()[1:])
+    [event] = t.attach(f"{program.parent}/{LIBC.name}:libc:memory_malloc_retry", "--stack", "--",
+                       program).events
+    equal(named(event), ["allocate", "caller", "main", "_start"])
+    equal((places(event)[0].partition("+")[0], event["stack_end"]), (LIBC.name, "complete"))
 
 
 @host_only
@@ -205,3 +186,13 @@ def test_postgres(t):
     logged = re.findall(r"\[(0x[0-9a-f]+)\]$", server.server.stderr, re.MULTILINE)
     assert len(logged) > 10
     equal(places(tracer.events[-1])[1:], [place(int(address, 16)) for address in logged])
+
+
+def test_in_a_script_loop(t):
+    """The deepest place from which the unwinder can be called, with run-time addresses."""
+    program = t.copy(SHAPES)
+    script = f"usdt:{probe_of(program)} {{ for ($i : 0..2) {{ print(ustack(perf, 3)); }} }}"
+    output = t.sdtrace("run", "-e", script, "--", program, "outer", env=SILENT).stdout
+    frames = re.findall(r"^\s+([0-9a-f]{9,}) (\w+)\+", output, re.MULTILINE)
+    equal([name for _, name in frames], 2 * ["witness", "inner", "outer"])
+    equal(len({address for address, _ in frames}), 3)

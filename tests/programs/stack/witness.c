@@ -9,6 +9,11 @@
 #include <unistd.h>
 #include <unwind.h>
 
+/* libgcc's unwinder is built for glibc. */
+#ifdef WITHOUT_UNWINDER
+#define _Unwind_Backtrace(visit, seen) (void)(seen)
+#endif
+
 static char maps[1 << 16], line[1 << 16];
 static size_t line_length;
 
