@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import GUEST, SDTRACE, Program, cases, equal, host_only, timeout
+from harness import GUEST, SDTRACE, Program, cases, equal, host_only
 from stacks import (WHOLE_SHAPES, WITNESS, check_against_witness, functions, probe_of, stop,
                     witnessed)
 
@@ -161,15 +161,15 @@ def test_container_that_is_gone(t, mount):
 
 
 @host_only
-@timeout(20)
 def test_sdtrace_in_a_pid_namespace(t):
+    """Only its process leads to a deleted file, so the pid must be the one that sdtrace sees."""
     program = t.copy(RELOAD)
-    script = (f"cp small.so gone.so; exec 3<gone.so; rm gone.so; (echo /proc/self/fd/3; "
-              f"until grep -q event {t.dir}/out; do sleep 0.05; done) | {program}")
-    t.run("unshare", "--pid", "--fork", "--mount-proc", SDTRACE, "attach", probe_of(program),
-          "--stack", "-f", "json", "-o", t.dir / "out", "--", "sh", "-c",
-          f"cd {program.parent}; {script}")
-    assert '"function":"main"' in (t.dir / "out").read_text()
+    script = f"exec 3<{program}; rm {program}; LD_LIBRARY_PATH={program.parent} /proc/self/fd/3"
+    tracer = t.start("unshare", "--pid", "--fork", "--mount-proc", SDTRACE, "attach",
+                     probe_of(program), "--stack", "-f", "json", "--", "sh", "-c",
+                     f"{script} >/dev/null", stdin=subprocess.PIPE)
+    tracer.send(f"{program.parent}/small.so\n").wait_events(1)
+    equal(functions(tracer.events[0])[:4], ["witness", "small", "plugin", "main"])
 
 
 def record_raw(program, *shapes):
