@@ -20,6 +20,7 @@ struct run {
 	struct tracer *tracer;
 	struct writer writer;
 	struct runtime *runtime;
+	bool ends_at_once;
 };
 
 static int parse_script(struct run *run, struct error *err)
@@ -119,7 +120,10 @@ static int on_action(void *context, const struct action_record *record, struct e
 
 static int on_flush(void *context, struct error *err)
 {
-	return runtime_flush(((struct run *)context)->runtime, err);
+	struct run *run = context;
+	int result = runtime_flush(run->runtime, err);
+
+	return !result && run->ends_at_once ? LOOP_STOP : result;
 }
 
 static int on_tick(void *context, struct error *err)
@@ -144,6 +148,20 @@ static int on_file_mapped(void *context, struct image *image, struct error *err)
 static int on_finished(void *context, struct error *err)
 {
 	return runtime_finished(((struct run *)context)->runtime, err);
+}
+
+/* A script of nothing but BEGIN and END has nothing to wait for, unless it was told to. */
+static bool ends_at_once(const struct run *run)
+{
+	const struct target_options *target = &run->options.target;
+	size_t probe_count;
+
+	script_probes(run->script, &probe_count);
+	vec_for_each(handler, &run->script->handlers)
+		if ((*handler)->timed && (*handler)->timed->kind == PROBE_INTERVAL)
+			return false;
+	return !probe_count && !target->command && !target->pid &&
+	       !run->options.tracer.loop.duration_ns;
 }
 
 static int load(struct run *run, struct error *err)
@@ -188,6 +206,7 @@ static int trace(struct run *run, int *status, struct error *err)
 	run->runtime =
 		runtime_new(&run->invocation.runtime, run->script, tracer_results(run->tracer),
 			    tracer_stacks(run->tracer), &run->writer);
+	run->ends_at_once = ends_at_once(run);
 	return tracer_run(run->tracer, &client, status, err);
 }
 

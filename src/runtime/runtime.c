@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/escape.h"
 #include "runtime/maps.h"
 #include "runtime/printf.h"
@@ -222,11 +222,8 @@ static void run_cat(struct runtime *runtime, const struct action_record *record)
 
 static void run_time(struct runtime *runtime, const struct action *action)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
 	printer_time(&runtime->printer, action->text ? action->text : "%H:%M:%S\n",
-		     now.tv_sec * 1000000000LL + now.tv_nsec, &runtime->text);
+		     (int64_t)clock_read(CLOCK_REALTIME), &runtime->text);
 	emit(runtime, "time", &runtime->text, false);
 }
 

@@ -6,21 +6,14 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/escape.h"
 
-#define NS_PER_SECOND 1000000000LL
+#define NS_PER_SECOND ((int64_t)SECOND_NS)
 /* No machine has been up for thirty years, so a later time is TAI, counted from the epoch. */
 #define LONGEST_UPTIME_NS (30LL * 365 * 86400 * NS_PER_SECOND)
 #define NULL_TEXT "(null)"
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
-
-static int64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
 
 void printer_init(struct printer *printer, const struct script *script, struct stacks *stacks,
 		  const char *trailer)
@@ -29,7 +22,7 @@ void printer_init(struct printer *printer, const struct script *script, struct s
 		.script = script,
 		.stacks = stacks,
 		.trailer = trailer,
-		.boot_time_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME),
+		.boot_time_ns = (int64_t)(clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME)),
 	};
 }
 

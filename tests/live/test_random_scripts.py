@@ -1,0 +1,58 @@
+"""Random scripts give what the C compiler gives, and what bpftrace gives."""
+
+import json
+import shutil
+
+import random_scripts
+from harness import SDTRACE, Program, Skip, cases, equal, full_only, host_only
+
+
+def pair(generator):
+    model = Program(text=generator.c_text(), name="model", flags="-O1 -fwrapv -w")
+    return generator.script_text("./model"), model
+
+
+def pairs(seeds):
+    return {f"{make.__name__}-{seed}": pair(make(seed)) for seed in seeds
+            for make in (random_scripts.expressions, random_scripts.map_program)}
+
+
+def results_of(path):
+    records = [json.loads(line) for line in path.read_text().splitlines() if line]
+    lines = [record["data"].rstrip() for record in records if record["type"] == "printf"]
+    return lines, {name: entries for record in records if record["type"] in ("map", "stats")
+                   for name, entries in record["data"].items()}
+
+
+def compare(t, case, *tracer):
+    script, model = case
+    t.copy(model, into=".")
+    t.write("random.bt", script)
+    result = t.run(*tracer, "-q", "-f", "json", "-o", "out", "-c", "./model", "random.bt",
+                   env={"BPFTRACE_PERF_RB_PAGES": 1024})
+    lines, maps = results_of(t.dir / "out")
+    expected_lines, expected_maps = random_scripts.results_of(result.stdout)
+    assert expected_lines
+    equal(lines, expected_lines, "the lines")
+    equal(maps, expected_maps, "the maps")
+
+
+@cases(pairs(range(2)))
+def test_agrees_with_c(t, case):
+    compare(t, case, SDTRACE, "run")
+
+
+@full_only
+@host_only
+@cases(pairs(range(2, 30)))
+def test_more_agree_with_c(t, case):
+    compare(t, case, SDTRACE, "run")
+
+
+@host_only
+@cases({str(seed): pair(random_scripts.portable_expressions(seed)) for seed in range(2)})
+def test_agrees_with_bpftrace(t, case):
+    if not shutil.which("bpftrace"):
+        raise Skip("bpftrace is not installed")
+    compare(t, case, "bpftrace")
+    compare(t, case, SDTRACE, "run")

@@ -1,0 +1,222 @@
+"""`sdtrace run`: its command line, and what holds under load."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+
+from harness import ARCH, GUEST, SDTRACE, cases, equal, host_only, unprivileged
+from script_cases import SUBJECT
+
+TICKS = "usdt::subject:tick { @ = sum(arg0); }"
+THREADS, SPINS = 4, 2000 if GUEST else 50000
+PC = {"x86_64": "ip", "aarch64": "pc"}[ARCH]
+
+
+def run(t, script, *words, **options):
+    return t.sdtrace("run", "-q", "-e", script, *words, **options)
+
+
+def spin(t, script, *words, count=SPINS):
+    return run(t, script, *words, "--", t.copy(SUBJECT), THREADS, count)
+
+
+def test_announces_probes(t):
+    script = "BEGIN { print(1); } usdt::subject:text { } END { }"
+    text = t.sdtrace("run", "-e", script, "--", t.copy(SUBJECT))
+    equal((text.stdout, text.stderr), ("1\n", "Attached 3 probes\n"))
+    records = t.sdtrace("run", "-f", "json", "-e", script, "--", t.copy(SUBJECT)).records
+    equal(records[0], {"type": "attached_probes", "count": 3, "data": {"probes": 3}})
+
+
+@host_only
+def test_ways_to_give_a_script(t):
+    subject, expected = t.copy(SUBJECT), "\n\n@: 45\n"
+    equal(t.sdtrace("run", "-", "--", subject, input=TICKS).stdout, expected)
+    script = t.write("ticks.bt", f"#!/usr/bin/env -S {SDTRACE} run -q\n{TICKS}\n", mode=0o755)
+    equal(t.run(script, "-kk", "-B", "full", "-c", subject).stdout, expected)
+    saved = t.write("saved.bt", "\ufeff#!/usr/bin/env bpftrace\r\n#define N 0\r\n// a comment\r\n"
+                    + TICKS.replace("arg0", "\r\narg0 + N"))
+    equal(t.sdtrace("run", saved, "-o", "out", "--", subject).stdout, "")
+    equal((t.dir / "out").read_text(), expected)
+
+
+@host_only
+def test_includes(t):
+    t.write("headers/a.h", "#define A 40\n")
+    t.write("b.h", "enum { B = 2 };\n")
+    equal(run(t, "#include <a.h>\nBEGIN { print(A + B); }", "-I", "headers", "--include",
+              "b.h").stdout, "42\n")
+
+
+@host_only
+@cases({
+    "parameters": (["--", "7", "--name=a"], "7 a\n", 0),
+    "negative": (["--", "-7"], "-7 none\n", 0),
+    "command": (["7", "--", "sh", "-c", "exit 5"], "7 none\n", 5),
+    "both": (["--", "--name=a", "7", "--", "sh", "-c", "exit 5"], "7 a\n", 5),
+    "quoted": (["-c", """sh -c 'exit "$0"' \\6""", "--", "7"], "7 none\n", 6),
+})
+def test_words_after_dashes(t, case):
+    words, output, status = case
+    script = 'BEGIN { printf("%d %s\\n", $1, getopt("name", "none", "what it is called")); }'
+    equal(run(t, script, *words, status=status).stdout, output)
+
+
+@host_only
+@unprivileged
+def test_usage(t):
+    for words in ([], ["-e", "BEGIN {}", "-f", "folded"], ["-e", "BEGIN {}", "-B", "some"],
+                  ["-e", "BEGIN {}", "-c", "'true"], ["-e", "BEGIN {}", "-c", "true", "--", "true"],
+                  ["-e", "BEGIN {}", "--backend", "tracefs"], ["-e", "BEGIN {}", "--stack"]):
+        assert "sdtrace run --help" in t.sdtrace("run", *words, status=2).stderr
+    assert "absent.bt: No such file" in t.sdtrace("run", "absent.bt", status=1).stderr
+    assert "after -e" in t.sdtrace("run", "BEGIN { }", status=1).stderr
+    assert "how many" in run(t, 'BEGIN { print(getopt("n", 1, "how many")); }', "--",
+                             "--help").stdout
+
+
+@host_only
+@unprivileged
+def test_lists_probes(t):
+    t.copy(SUBJECT, into=".")
+    equal(t.sdtrace("run", "-l", "usdt:./subject:*:tw*").stdout,
+          "usdt:./subject:subject:twelve\nusdt:./subject:subject:twice\n")
+    equal(t.sdtrace("run", "-lv", "U:./subject:subject:deep").stdout,
+          "usdt:./subject:subject:deep\n    int32 arg0\n")
+    equal(run(t, "BEGIN { } ur:./subject:add, u:./subject:out* { }", "-l").stdout,
+          "uprobe:./subject:outer\nuretprobe:./subject:add\n")
+
+
+@host_only
+def test_dry_run_runs_nothing(t):
+    result = run(t, "BEGIN { print(1); }", "--dry-run", "-o", "out", "--", "touch", "ran")
+    equal((result.stdout, os.listdir(t.dir)), ("", []))
+
+
+@host_only
+def test_line_limit_and_closed_reader(t):
+    script = 'usdt::subject:spin { printf("%d", arg1); printf("\\n"); }'
+    endless = [t.copy(SUBJECT), 1, 10**12]
+    equal(run(t, script, "-n", 3, "--", *endless, status=None).stdout, "0\n1\n2\n")
+    piped = t.run("sh", "-c", '"$@" | head -n 2', "sh", SDTRACE, "run", "-e", script, "--", *endless)
+    equal(piped.stdout, "0\n1\n")
+
+
+def test_running_process_and_interrupt(t):
+    subject = t.start(t.copy(SUBJECT), "-", stdin=subprocess.PIPE).wait_for("ready")
+    tracer = t.start_sdtrace("run", "-p", subject.pid, "-e", """
+        usdt::subject:line { printf("got %s\\n", str(arg0)); @lines++; }
+        END { print("end"); }""").wait_for("Attached")
+    subject.send("one\n")
+    equal(tracer.wait_for("got one").stop(signal.SIGINT).stdout, "got one\nend\n\n\n@lines: 1\n")
+    assert subject.status is None
+
+
+def test_time_is_the_wall_clock(t):
+    before = time.time()
+    result = run(t, 'BEGIN { print(strftime("%s.%f", nsecs)); time("%s\\n"); time("%Z %%f\\n"); }',
+                 env={"TZ": "ABC-3"})
+    stamp, seconds, zone = result.stdout.splitlines()
+    assert re.fullmatch(r"\d+\.\d{6}", stamp) and before - 0.1 <= float(stamp) <= time.time() + 0.1
+    assert int(before) <= int(seconds) <= time.time()
+    equal(zone, "ABC %f")
+
+
+def test_literals_keep_their_escapes(t):
+    result = run(t, r"""
+        BEGIN { @reset = "\033[0m"; }
+        usdt::subject:control {
+            $colour = arg0 ? "\033[31m" : "";
+            $mixed = "\033[1m";
+            if (arg0) { $mixed = str(arg0, 4); }
+            printf("\033[4m%s%s%s%c\n", $colour, $mixed, @reset, 7);
+            clear(@reset);
+        }""", "--", t.copy(SUBJECT))
+    equal(result.stdout, "\033[4m\033[31m\\x1b[2J\033[0m\a\n")
+
+
+def test_system_takes_traced_strings_as_data(t):
+    lines = ["a  b; touch ran", "$(touch ran) `touch ran`", "'; touch ran; '", '"; touch ran; "',
+             "\\", "* $HOME", "\033[2J"]
+    quotings = ["%s", "'%s'", r"\"%s\"", r"\"$(printf '%%s' %s)\""]
+    calls = "".join(rf"""system("printf '<%%s>\\n' {word}", str(arg0));""" for word in quotings)
+    calls += """system("sh -c 'echo %s'", str(arg0)); system("%s", "echo $((1 + 1))");"""
+    result = run(t, f"usdt::subject:line {{ {calls} }}", "--unsafe", "--", t.copy(SUBJECT), "-",
+                 input="\n".join(lines))
+    expected = "".join(f"<{line}>\n" * len(quotings) + "2\n" for line in lines)
+    equal(result.stdout, "ready\n" + expected.replace("\033", "\\x1b"))
+    assert f"{len(lines)} times: the command was not run" in result.stderr
+    assert not (t.dir / "ran").exists()
+
+
+def test_signal(t):
+    run(t, 'usdt::subject:text { signal("SIGUSR1"); }', "--unsafe", "--", t.copy(SUBJECT),
+        status=128 + signal.SIGUSR1)
+
+
+def test_stacks_of_several_processes_are_merged(t):
+    subject = t.copy(SUBJECT)
+    result = run(t, f"""
+        usdt:{subject}:subject:deep {{
+            @count[ustack(2)] = count(); @added[ustack(2)] += arg0; @most[ustack(2)] = max(pid);
+            @perf = ustack(perf, 1); @raw = ustack(raw, 1); @ip = reg("{PC}");
+        }}""", "-f", "json", "--", "sh", "-c", f"{subject}; {subject}")
+    found = {name: value for record in result.records for name, value in record["data"].items()}
+    [stack] = found["@most"]
+    assert re.fullmatch(r"\n {8}inner\+\d+\n {8}outer\+\d+\n", stack)
+    equal((found["@count"], found["@added"]), ({stack: 6}, {stack: 12}))
+    equal(found["@raw"], f"\n{found['@ip']:x}\n")
+    assert re.fullmatch(rf"\n\t{found['@ip']:x} inner\+\d+ \({subject}\)\n", found["@perf"])
+
+
+def test_maps_are_exact_under_threads(t):
+    result = spin(t, """usdt::subject:spin {
+        @count = count(); @plain++; @added[arg1 % 2] += 2; @sum[arg1 % 2] = sum(arg1);
+        @first[arg1 / 16] = count(); @hist = lhist(arg1 % 2, 0, 2, 1);
+        @max = max(arg0 * 1000000 + arg1); @min = min(-arg1);
+    }""", "-f", "json")
+    found = {name: value for record in result.records for name, value in record["data"].items()}
+    hits = THREADS * SPINS
+    equal(found, {
+        "@count": hits, "@plain": hits, "@added": {"0": hits, "1": hits},
+        "@sum": {str(odd): THREADS * sum(range(odd, SPINS, 2)) for odd in (0, 1)},
+        "@first": {str(key): THREADS * 16 for key in range(SPINS // 16)},
+        "@hist": [{"min": n, "max": n, "count": hits // 2} for n in (0, 1)],
+        "@max": (THREADS - 1) * 1000000 + SPINS - 1, "@min": 1 - SPINS})
+
+
+def test_print_then_clear_loses_no_update(t):
+    result = spin(t, """
+        usdt::subject:spin { @count[arg0] = count(); @plain[arg0]++; @sum = sum(1); }
+        interval:ms:2 {
+            print(@count); clear(@count); print(@plain); clear(@plain); print(@sum); zero(@sum);
+        }""")
+    for name in "count", "plain", "sum":
+        parts = re.findall(rf"^@{name}.*: (\d+)$", result.stdout, re.MULTILINE)
+        assert len(parts) > THREADS or name == "sum"
+        equal(sum(map(int, parts)), THREADS * SPINS, name)
+
+
+def test_threads_never_interleave(t):
+    result = spin(t, r'usdt::subject:spin { unroll(20) { printf("%d", arg0); } printf("\n"); }',
+                  count=1000)
+    equal(sorted(result.stdout.splitlines()),
+          [str(thread) * 20 for thread in range(THREADS) for _ in range(1000)])
+
+
+def test_loss_is_counted_and_clear_is_not_lost(t):
+    result = spin(t, r"""
+        usdt::subject:spin { printf("%d\n", arg1); @hits = count(); }
+        END { printf("%d hits\n", @hits); clear(@hits); }""", "-f", "json", "--buffer-size", "4K")
+    *printed, last = result.of_type("printf")
+    lost = sum(record["count"] for record in result.of_type("lost_events"))
+    equal((len(printed) + lost, last["data"]), (THREADS * SPINS, f"{THREADS * SPINS} hits\n"))
+    assert not result.of_type("map")
+    assert not lost or f"{lost} events were lost" in result.stderr
+
+
+def test_end_prints_100000_lines(t):
+    result = run(t, r'END { @m = 1; for ($i : 0..100000) { printf("%d\n", $i); } clear(@m); }')
+    equal(result.stdout.splitlines(), list(map(str, range(100000))))

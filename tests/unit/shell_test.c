@@ -1,0 +1,77 @@
+#include <stdbool.h>
+#include <unistd.h>
+
+#include "runtime/shell.h"
+#include "test.h"
+
+/* Each would make the file "ran" if a shell took it for code. */
+static const char *const awkward[] = {
+	"; touch ran",	  "$(touch ran)",   "`touch ran`",    "'; touch ran; '", "\"; touch ran; \"",
+	"\ntouch ran\n", "a[$(touch ran)]", "two  words *\\", "$HOME ${x} )",
+};
+
+/* Returns whether the command, with `data` in place of its @, was run. */
+static bool run(const char *pattern, const char *data, struct buffer *output)
+{
+	const char *place = strchr(pattern, '@');
+	struct shell_command command = { 0 };
+	struct buffer errors = { 0 };
+	struct error err;
+	bool is_accepted;
+
+	test_context("%s with '%s'", pattern, data);
+	CHECK(!chdir(test_path("")));
+	output->length = 0;
+	shell_add_code(&command, pattern, place - pattern);
+	is_accepted = !shell_add_data(&command, data, strlen(data), &err);
+	shell_add_code(&command, place + 1, strlen(place + 1));
+	if (is_accepted)
+		CHECK_EQ(shell_run(&command, output, &errors, &err), 0);
+	CHECK(access("ran", F_OK));
+	shell_command_free(&command);
+	buffer_free(&errors);
+	return is_accepted;
+}
+
+TEST(data_stays_one_word_in_any_quoting)
+{
+	static const char *const patterns[] = {
+		"printf %s '<'@'>'",
+		"printf %s '<@>'",
+		"printf %s \"<@>\"",
+		"printf %s \"$(printf %s \\<@\\>)\"",
+		"printf %s \"$(printf %s '<@>')\"",
+		"printf %s \"`printf %s '<@>'`\"",
+		": \"it's\" \\' '\"' ${x} $((1)); (printf %s \"<@>\")",
+		"sh -c true; eval true && x=@; printf %s \"<$x>\"",
+	};
+	struct buffer output = { 0 }, expected = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+		for (size_t j = 0; j < ARRAY_SIZE(awkward); j++) {
+			expected.length = 0;
+			buffer_printf(&expected, "<%s>", awkward[j]);
+			CHECK(run(patterns[i], awkward[j], &output));
+			CHECK_STR(buffer_text(&output), buffer_text(&expected));
+		}
+	}
+	buffer_free(&output);
+	buffer_free(&expected);
+}
+
+TEST(only_plain_words_go_where_they_are_parsed_again)
+{
+	static const char *const patterns[] = {
+		"eval echo @",		"eval 2>&1 'echo @'", "sh -c 'echo @'", "/bin/sh -ec \"echo @\"",
+		"echo $((@))",		"echo ${x:-@}",	      "cat <<'E'\n@\nE",
+	};
+	struct buffer output = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+		for (size_t j = 0; j < ARRAY_SIZE(awkward); j++)
+			CHECK(!run(patterns[i], awkward[j], &output));
+		CHECK(run(patterns[i], "42", &output));
+		CHECK_STR(buffer_text(&output), "42\n");
+	}
+	buffer_free(&output);
+}
