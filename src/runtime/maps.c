@@ -61,7 +61,7 @@ static bool merges(const struct map_view *view)
 	const struct map *map = view->map;
 
 	return map->key && has_addresses(map->key) &&
-	       (map->kind != MAP_PLAIN || (holds_numbers(map) && !view->survey.is_assigned));
+	       (map->kind != MAP_PLAIN || (holds_numbers(map) && !view->flow.is_assigned));
 }
 
 static void merge(struct listing *listing, struct map_entry *into, const struct map_entry *entry)
@@ -197,7 +197,7 @@ static void add_value(const struct listing *listing, const struct row *row, stru
 	else if (view->is_json)
 		value_json(listing->printer, row->entry.value, out);
 	else
-		(view->survey.holds_traced ? value_text : value_raw)(listing->printer,
+		(view->flow.holds_traced ? value_text : value_raw)(listing->printer,
 								     row->entry.value, out);
 }
 

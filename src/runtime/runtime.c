@@ -20,7 +20,7 @@ struct runtime {
 	struct results *results;
 	struct writer *writer;
 	struct printer printer;
-	struct survey survey;
+	struct flow flow;
 	struct troubles troubles;
 	struct buffer text, contents; /* scratch */
 	uint64_t lines;		      /* that probes have printed */
@@ -43,7 +43,7 @@ struct runtime *runtime_new(const struct runtime_options *options, const struct 
 
 void runtime_update(struct runtime *runtime)
 {
-	survey_script(runtime->script, &runtime->survey);
+	flow_follow(runtime->script, &runtime->flow);
 }
 
 void runtime_free(struct runtime *runtime)
@@ -51,7 +51,7 @@ void runtime_free(struct runtime *runtime)
 	if (!runtime)
 		return;
 	printer_free(&runtime->printer);
-	survey_free(&runtime->survey);
+	flow_free(&runtime->flow);
 	troubles_free(&runtime->troubles);
 	buffer_free(&runtime->text);
 	buffer_free(&runtime->contents);
@@ -66,7 +66,7 @@ static int stop_if_unread(int result)
 
 static uint64_t traced_fields(const struct runtime *runtime, const struct action_record *record)
 {
-	return runtime->survey.traced_fields[record->action->index];
+	return runtime->flow.traced_fields[record->action->index];
 }
 
 static void fill_format(struct runtime *runtime, const struct action_record *record, bool escapes,
@@ -272,7 +272,7 @@ static int print_map(struct runtime *runtime, const struct map *map, const struc
 {
 	struct map_view view = {
 		.map = map,
-		.survey = runtime->survey.maps[map->index],
+		.flow = runtime->flow.maps[map->index],
 		.top = action ? action->top : 0,
 		.divisor = action ? action->divisor : 0,
 		.is_json = runtime->options.is_json,

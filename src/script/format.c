@@ -42,7 +42,8 @@ static const char *scan_conversion(const char *at, struct conversion *conversion
 {
 	*conversion = (struct conversion){ .precision = -1 };
 	for (; is_one_of(*at, CONVERSION_FLAG_CHARACTERS); at++)
-		conversion->flags |= 1 << (strchr(CONVERSION_FLAG_CHARACTERS, *at) - CONVERSION_FLAG_CHARACTERS);
+		conversion->flags |=
+			1 << (strchr(CONVERSION_FLAG_CHARACTERS, *at) - CONVERSION_FLAG_CHARACTERS);
 	conversion->width = scan_number(&at);
 	if (*at == '.') {
 		at++;

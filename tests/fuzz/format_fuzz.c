@@ -20,7 +20,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 			if (!format_check_argument(format, i, &int64, &err))
 				printf_convert(&printer, conversion,
-					       (struct datum){ &int64, &number, false }, true, &out);
+					       (struct datum){ &int64, &number, false }, true,
+					       &out);
 			shell_add_code(&command, conversion->text, conversion->text_length);
 			shell_add_data(&command, "a b", 3, &err);
 		}

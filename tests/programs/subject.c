@@ -36,7 +36,16 @@ struct shape {
 
 struct shape square = { .tag = 's', .area = 16, .name = "square" };
 struct shape triangle = {
-	't', -6, "triangle", { 3, 4, -5 }, { 1, -2 }, &square, 5, 100, -3, { 0x0100007f },
+	't',
+	-6,
+	"triangle",
+	{ 3, 4, -5 },
+	{ 1, -2 },
+	&square,
+	5,
+	100,
+	-3,
+	{ 0x0100007f },
 	{ 0x02, 0x42, 0xac, 0x11, 0x00, 0xff },
 };
 const char *words[] = { "ls", "-l", "a b", NULL };

@@ -85,7 +85,8 @@ TEST(a_stray_percent_sign_is_text)
 	struct datum five = { &int64, &number, false };
 
 	check_as_libc("%d%", five, "5%");
-	check_as_libc("%d% free, 1% done, 2% of it, 3% in", five, "5% free, 1% done, 2% of it, 3% in");
+	check_as_libc("%d% free, 1% done, 2% of it, 3% in", five,
+		      "5% free, 1% done, 2% of it, 3% in");
 	check_as_libc("%%d %n %y %-5 %d%%%", five, "%d %n %y %-5 5%%");
 }
 

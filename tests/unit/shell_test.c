@@ -6,8 +6,9 @@
 
 /* Each would make the file "ran" if a shell took it for code. */
 static const char *const awkward[] = {
-	"; touch ran",	  "$(touch ran)",   "`touch ran`",    "'; touch ran; '", "\"; touch ran; \"",
-	"\ntouch ran\n", "a[$(touch ran)]", "two  words *\\", "$HOME ${x} )",
+	"; touch ran",	   "$(touch ran)",	"`touch ran`",
+	"'; touch ran; '", "\"; touch ran; \"", "\ntouch ran\n",
+	"a[$(touch ran)]", "two  words *\\",	"$HOME ${x} )",
 };
 
 /* Returns whether the command, with `data` in place of its @, was run. */
@@ -62,8 +63,8 @@ TEST(data_stays_one_word_in_any_quoting)
 TEST(only_plain_words_go_where_they_are_parsed_again)
 {
 	static const char *const patterns[] = {
-		"eval echo @",		"eval 2>&1 'echo @'", "sh -c 'echo @'", "/bin/sh -ec \"echo @\"",
-		"echo $((@))",		"echo ${x:-@}",	      "cat <<'E'\n@\nE",
+		"eval echo @", "eval 2>&1 'echo @'", "sh -c 'echo @'",	"/bin/sh -ec \"echo @\"",
+		"echo $((@))", "echo ${x:-@}",	     "cat <<'E'\n@\nE",
 	};
 	struct buffer output = { 0 };
 

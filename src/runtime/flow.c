@@ -2,12 +2,12 @@
  * Every variable and map starts out as holding only literals, and is marked when something traced
  * is stored in it. Passes repeat until one marks nothing. The checker limits nesting and size.
  */
-#include "runtime/survey.h"
+#include "runtime/flow.h"
 
 #define MAX_PASSES 8
 
 struct pass {
-	struct survey *survey;
+	struct flow *flow;
 	bool *traced_variables; /* of the handler in hand */
 	bool has_marked;
 	bool trusts_nothing_stored; /* after MAX_PASSES, which keeps the time linear */
@@ -21,10 +21,10 @@ static void mark(struct pass *pass, bool *flag, bool is_traced)
 
 static void note_stores(struct pass *pass, const struct node *node, uint64_t traced_children)
 {
-	struct map_survey *map = node->map ? &pass->survey->maps[node->map->index] : NULL;
+	struct map_flow *map = node->map ? &pass->flow->maps[node->map->index] : NULL;
 
 	if (node->kind == NODE_ACTION) {
-		pass->survey->traced_fields[node->action->index] |= traced_children;
+		pass->flow->traced_fields[node->action->index] |= traced_children;
 	} else if (node->kind == NODE_ASSIGN) {
 		mark(pass, &pass->traced_variables[node->variable->index], traced_children);
 	} else if (node->kind == NODE_FOR_RANGE || node->kind == NODE_FOR_MAP) {
@@ -65,21 +65,21 @@ static bool visit(struct pass *pass, const struct node *node)
 		return pass->trusts_nothing_stored || pass->traced_variables[node->variable->index];
 	case NODE_MAP_GET:
 		return pass->trusts_nothing_stored ||
-		       pass->survey->maps[node->map->index].holds_traced;
+		       pass->flow->maps[node->map->index].holds_traced;
 	default:
 		return true;
 	}
 }
 
-void survey_script(const struct script *script, struct survey *survey)
+void flow_follow(const struct script *script, struct flow *flow)
 {
-	struct pass pass = { .survey = survey, .has_marked = true };
+	struct pass pass = { .flow = flow, .has_marked = true };
 	size_t variable_count = 0;
 	bool *traced_variables;
 
-	survey_free(survey);
-	survey->traced_fields = xcalloc(script->actions.count + 1, sizeof(uint64_t));
-	survey->maps = xcalloc(script->maps.count + 1, sizeof(*survey->maps));
+	flow_free(flow);
+	flow->traced_fields = xcalloc(script->actions.count + 1, sizeof(uint64_t));
+	flow->maps = xcalloc(script->maps.count + 1, sizeof(*flow->maps));
 	vec_for_each(handler, &script->handlers)
 		variable_count += (*handler)->variables.count;
 	traced_variables = xcalloc(variable_count + 1, sizeof(bool));
@@ -96,13 +96,13 @@ void survey_script(const struct script *script, struct survey *survey)
 		}
 	}
 	for (size_t i = 0; i < script->maps.count; i++)
-		survey->maps[i].holds_traced |= pass.trusts_nothing_stored;
+		flow->maps[i].holds_traced |= pass.trusts_nothing_stored;
 	free(traced_variables);
 }
 
-void survey_free(struct survey *survey)
+void flow_free(struct flow *flow)
 {
-	free(survey->traced_fields);
-	free(survey->maps);
-	*survey = (struct survey){ 0 };
+	free(flow->traced_fields);
+	free(flow->maps);
+	*flow = (struct flow){ 0 };
 }
