@@ -198,7 +198,7 @@ static void add_value(const struct listing *listing, const struct row *row, stru
 		value_json(listing->printer, row->entry.value, out);
 	else
 		(view->flow.holds_traced ? value_text : value_raw)(listing->printer,
-								     row->entry.value, out);
+								   row->entry.value, out);
 }
 
 static void add_text(const struct listing *listing, struct buffer *out)

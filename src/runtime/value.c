@@ -282,10 +282,29 @@ static bool has_names(const struct type *type)
 	       (type->kind == TYPE_TUPLE && type->member_count && type->members[0].name);
 }
 
+/* A bit-field's value is put in `storage`. */
+static struct datum part_of(struct datum whole, size_t index, uint64_t *storage)
+{
+	struct datum part = datum_part(whole, index);
+	const struct member *member;
+	unsigned int unused;
+
+	if (whole.type->kind != TYPE_STRUCT || !whole.type->members[index].bit_width)
+		return part;
+	member = &whole.type->members[index];
+	unused = 64 - member->bit_width;
+	*storage = datum_bits(part) >> member->bit_offset << unused;
+	*storage =
+		part.type->is_signed ? (uint64_t)((int64_t)*storage >> unused) : *storage >> unused;
+	part.bytes = storage;
+	return part;
+}
+
 static void add_parts(struct printer *printer, struct datum value, struct buffer *out)
 {
 	const struct type *type = value.type;
 	bool is_array = type->kind == TYPE_ARRAY, is_named = has_names(type);
+	uint64_t bits;
 
 	buffer_add_text(out, is_array ? "[" : is_named ? "{ " : "(");
 	for (size_t i = 0; i < part_count(type); i++) {
@@ -293,7 +312,7 @@ static void add_parts(struct printer *printer, struct datum value, struct buffer
 			buffer_add_text(out, is_array ? "," : ", ");
 		if (is_named && type->members[i].name)
 			buffer_printf(out, ".%s = ", type->members[i].name);
-		value_raw(printer, datum_part(value, i), out);
+		value_raw(printer, part_of(value, i, &bits), out);
 	}
 	buffer_add_text(out, is_array ? "]" : is_named ? " }" : ")");
 }
@@ -380,6 +399,7 @@ static void add_json_parts(struct printer *printer, struct datum value, struct b
 {
 	const struct type *type = value.type;
 	bool is_named = has_names(type);
+	uint64_t bits;
 
 	buffer_add_text(out, is_named ? "{ " : "[");
 	for (size_t i = 0; i < part_count(type); i++) {
@@ -389,7 +409,7 @@ static void add_json_parts(struct printer *printer, struct datum value, struct b
 			escape_json_text(out, type->members[i].name ? type->members[i].name : "");
 			buffer_add_text(out, ": ");
 		}
-		value_json(printer, datum_part(value, i), out);
+		value_json(printer, part_of(value, i, &bits), out);
 	}
 	buffer_add_text(out, is_named ? " }" : "]");
 }

@@ -35,9 +35,10 @@ def row_script_start(b):
 def row_script_growth(b):
     """Compile and load scripts of 200 to 2,000 lines"""
     hot = b.copy(HOT)
-    ms = b.show(b.compare({
-        f"{lines} lines": [SDTRACE, "run", "--dry-run", b.write(f"{lines}.bt", long_script(hot, lines))]
-        for lines in (200, 1100, 2000)}), "ms")
+    scripts = {lines: b.write(f"{lines}.bt", long_script(hot, lines))
+               for lines in (200, 1100, 2000)}
+    ms = b.show(b.compare({f"{lines} lines": [SDTRACE, "run", "--dry-run", script]
+                           for lines, script in scripts.items()}), "ms")
     b.target("the last 900 lines / the 900 before",
              (ms["2000 lines"] - ms["1100 lines"]) / (ms["1100 lines"] - ms["200 lines"]),
              at_most=1.5)

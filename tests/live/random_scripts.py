@@ -39,7 +39,8 @@ class Generator:
     def condition(self, depth):
         if depth and self.random.random() < 0.3:
             left, right = self.condition(depth - 1), self.condition(depth - 1)
-            return self.random.choice([f"({left} && {right})", f"({left} || {right})", f"(!{left})"])
+            return self.random.choice([f"({left} && {right})", f"({left} || {right})",
+                                       f"(!{left})"])
         kind = self.random.choice(self.types)
         return (f"({self.expression(kind, depth)} {self.random.choice(COMPARISONS)} "
                 f"{self.expression(kind, depth)})")
@@ -155,12 +156,12 @@ DTRACE_PROBE8(model, row, {", ".join(f"arg{i}" for i in range(8))});
 int main(void)
 {{
 for (int i = 0; i < {ROWS}; i++)
-	row({", ".join(f"rows[i][{i}]" for i in range(8))});
+    row({", ".join(f"rows[i][{i}]" for i in range(8))});
 for (int key = 0; key < {KEYS}; key++) {{
-	if (has_a[key])
-		printf("sample @a %d %ld\\n", key, a[key]);
-	if (has_b[key])
-		printf("sample @b %d %ld\\n", key, b[key]);
+    if (has_a[key])
+        printf("sample @a %d %ld\\n", key, a[key]);
+    if (has_b[key])
+        printf("sample @b %d %ld\\n", key, b[key]);
 }}
 }}
 """

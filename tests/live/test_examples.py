@@ -15,10 +15,10 @@ ALLOCATOR = Program(name="allocator", flags="-O0", needs=[PROBED_LIBC], text="""
 void *large(void) { return malloc(3000000); }
 int main(void)
 {
-	for (int i = 0; i < 1000; i++)
-		if (!malloc(600))
-			return 1;
-	return !large() || !large();
+    for (int i = 0; i < 1000; i++)
+        if (!malloc(600))
+            return 1;
+    return !large() || !large();
 }
 """)
 
@@ -27,8 +27,8 @@ THROWER = Program(name="thrower", suffix=".cc", needs=[LIBSTDCXX], text="""
 __attribute__((noipa)) void parse() { throw std::runtime_error("bad"); }
 int main()
 {
-	for (int i = 0; i < 3; i++)
-		try { parse(); } catch (const std::exception &) {}
+    for (int i = 0; i < 3; i++)
+        try { parse(); } catch (const std::exception &) {}
 }
 """)
 

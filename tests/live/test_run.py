@@ -100,7 +100,8 @@ def test_line_limit_and_closed_reader(t):
     script = 'usdt::subject:spin { printf("%d", arg1); printf("\\n"); }'
     endless = [t.copy(SUBJECT), 1, 10**12]
     equal(run(t, script, "-n", 3, "--", *endless, status=None).stdout, "0\n1\n2\n")
-    piped = t.run("sh", "-c", '"$@" | head -n 2', "sh", SDTRACE, "run", "-e", script, "--", *endless)
+    piped = t.run("sh", "-c", '"$@" | head -n 2', "sh",
+                  SDTRACE, "run", "-e", script, "--", *endless)
     equal(piped.stdout, "0\n1\n")
 
 
