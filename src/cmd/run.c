@@ -245,6 +245,7 @@ static int perform(struct run *run, int *status, struct error *err)
 		return describe_parameters(run, err);
 	run->options.target.types_wanted =
 		run->script ? script_uses_args(run->script) : run->options.verbose;
+	run->options.target.exact_site |= run->script && script_uses_registers(run->script);
 	result = target_new(&run->options.target, &run->target, err);
 	if (result)
 		return result;
