@@ -131,8 +131,8 @@ def test_jvm_collections(t):
             link.unlink()
             link.symlink_to(original.resolve())
 
-    result = run(t, "jvm-gc.bt", "--wait", "--", home / "bin/java", "-XX:+UseSerialGC", "-Xmn256k",
-                 "-Xshare:off", "-Xlog:gc", "--list-modules")
+    result = run(t, "jvm-gc.bt", "--wait", "--", home / "bin/java", "-XX:+UseSerialGC", "-Xmn2m",
+                 "-Xlog:gc", "sun.security.tools.keytool.Main", "-showinfo", "-tls")
     pauses = result.stdout.count("Pause Young")
     assert pauses
     equal(samples(maps(result)["@pause_us"]["Copy"]), pauses)
