@@ -8,6 +8,7 @@ from pathlib import Path
 from harness import (LIBSTDCXX, PROBED_LIBC, PYTHON, ROOT, Postgres, Program, Skip, equal,
                      host_only, wait_until)
 
+MARKS = [host_only]
 EXAMPLES = ROOT / "examples"
 
 ALLOCATOR = Program(name="allocator", flags="-O0", needs=[PROBED_LIBC], text="""
@@ -73,7 +74,6 @@ def test_cxx_exceptions(t):
     equal((count, samples(found["@unwind_us"])), (3, 3))
 
 
-@host_only
 def test_python_collections(t):
     program = """if True:
         import gc, os
@@ -89,7 +89,6 @@ def test_python_collections(t):
                for generation in "12"]), result.stdout.strip())
 
 
-@host_only
 def test_postgres_queries_and_locks(t):
     server = Postgres(t)
     tracer = start(t, "postgres-queries.bt", "-p", server.pid, "--", "--slow_ms=200")
@@ -113,7 +112,6 @@ def test_postgres_queries_and_locks(t):
     equal(samples(maps(tracer)["@lock_wait_us"]["1"]), 1)
 
 
-@host_only
 def test_jvm_collections(t):
     found = sorted(Path("/usr/lib/jvm").glob("*/lib/server/libjvm.so"))
     if not found:

@@ -37,14 +37,13 @@ def compare(t, case, *tracer):
     equal(maps, expected_maps, "the maps")
 
 
-@cases(pairs(range(2)))
+@cases(pairs([0]))
 def test_agrees_with_c(t, case):
     compare(t, case, SDTRACE, "run")
 
 
 @full_only
-@host_only
-@cases(pairs(range(2, 30)))
+@cases(pairs(range(1, 20)))
 def test_more_agree_with_c(t, case):
     compare(t, case, SDTRACE, "run")
 

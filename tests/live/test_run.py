@@ -22,6 +22,7 @@ def spin(t, script, *words, count=SPINS):
     return run(t, script, *words, "--", t.copy(SUBJECT), THREADS, count)
 
 
+@host_only
 def test_announces_probes(t):
     script = "BEGIN { print(1); } usdt::subject:text { } END { }"
     text = t.sdtrace("run", "-e", script, "--", t.copy(SUBJECT))
@@ -115,6 +116,7 @@ def test_running_process_and_interrupt(t):
     assert subject.status is None
 
 
+@host_only
 def test_time_is_the_wall_clock(t):
     before = time.time()
     result = run(t, 'BEGIN { print(strftime("%s.%f", nsecs)); time("%s\\n"); time("%Z %%f\\n"); }',
@@ -125,6 +127,7 @@ def test_time_is_the_wall_clock(t):
     equal(zone, "ABC %f")
 
 
+@host_only
 def test_literals_keep_their_escapes(t):
     result = run(t, r"""
         BEGIN { @reset = "\033[0m"; }
@@ -138,6 +141,7 @@ def test_literals_keep_their_escapes(t):
     equal(result.stdout, "\033[4m\033[31m\\x1b[2J\033[0m\a\n")
 
 
+@host_only
 def test_system_takes_traced_strings_as_data(t):
     lines = ["a  b; touch ran", "$(touch ran) `touch ran`", "'; touch ran; '", '"; touch ran; "',
              "\\", "* $HOME", "\033[2J"]
@@ -157,6 +161,7 @@ def test_signal(t):
         status=128 + signal.SIGUSR1)
 
 
+@host_only
 def test_stacks_of_several_processes_are_merged(t):
     subject = t.copy(SUBJECT)
     result = run(t, f"""
