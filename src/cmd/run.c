@@ -95,6 +95,9 @@ static int check_script(struct run *run, struct error *err)
 		return error_set(err, E2BIG,
 				 "the script has %zu probes; raise max_probes from %" PRIu64,
 				 run->sites.count, limit);
+	if (!script_clause_count(run->script))
+		return error_set(err, EINVAL, "%s has no clauses; write PROBE { ACTIONS }",
+				 run->invocation.origin);
 	if (!run->script->handlers.count && !run->options.target.wait)
 		return error_set(err, ENOENT,
 				 "none of the script's probes exists; 'sdtrace list' shows what "

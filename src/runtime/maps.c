@@ -4,7 +4,7 @@
 #include "runtime/histogram.h"
 #include "script/buckets.h"
 
-/* An entry, with every other that has the same key once addresses are names. */
+/* An entry, with every other that has a key that reads the same. */
 struct row {
 	struct map_entry entry; /* `total` also holds a plain map's integer */
 	__int128 rank;		/* the number that rows are sorted by, and most kinds show */
@@ -47,12 +47,14 @@ static __int128 rank_of(const struct map *map, const struct map_entry *entry)
 	return widen(map, entry->total);
 }
 
-static bool has_addresses(const struct type *type)
+/* Whether keys that differ in the kernel may read the same: addresses and times. */
+static bool is_spelled_late(const struct type *type)
 {
 	for (size_t i = 0; type->kind == TYPE_TUPLE && i < type->member_count; i++)
-		if (has_addresses(type->members[i].type))
+		if (is_spelled_late(type->members[i].type))
 			return true;
-	return type->kind == TYPE_STACK || type->kind == TYPE_SYMBOL;
+	return type->kind == TYPE_STACK || type->kind == TYPE_SYMBOL ||
+	       type->kind == TYPE_TIMESTAMP;
 }
 
 /* Two values that were assigned cannot be made one, so those stay apart. */
@@ -60,7 +62,7 @@ static bool merges(const struct map_view *view)
 {
 	const struct map *map = view->map;
 
-	return map->key && has_addresses(map->key) &&
+	return map->key && is_spelled_late(map->key) &&
 	       (map->kind != MAP_PLAIN || (holds_numbers(map) && !view->flow.is_assigned));
 }
 
@@ -154,7 +156,7 @@ static int compare_rows(const void *left_row, const void *right_row)
 
 	if (left->rank != right->rank)
 		return left->rank < right->rank ? -1 : 1;
-	if (has_addresses(left->entry.key.type))
+	if (is_spelled_late(left->entry.key.type))
 		return strcmp(left->key, right->key);
 	return value_compare(left->entry.key, right->entry.key);
 }
