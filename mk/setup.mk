@@ -10,6 +10,9 @@ endif
 ifneq ($(filter lint format,$(or $(LATER_GOALS),lint)),)
 PACKAGE_GROUPS += lint
 endif
+ifneq ($(filter test-full,$(LATER_GOALS)),)
+PACKAGE_GROUPS += full
+endif
 ifneq ($(filter bench,$(LATER_GOALS)),)
 PACKAGE_GROUPS += bench
 endif

@@ -1,5 +1,7 @@
 /*
  * A flame graph as one SVG file. It is whole without its script, which only adds zoom and search.
+ * It grows downwards, so that the widest frames are in sight however deep the stacks are.
+ *
  * Names appear only as XML text, never in the script, in a style or in an attribute. Each frame is
  * a nested <svg>, which clips its own label at any width of the window.
  */
@@ -11,8 +13,8 @@
 #include "output/render.h"
 
 #define ROW_HEIGHT 18
-#define TOP_MARGIN 56
-#define BOTTOM_MARGIN 30
+#define TOP_MARGIN 62
+#define BOTTOM_MARGIN 12
 /* Narrower frames are left out, which bounds the file; their callers keep the weight. */
 #define LEAST_SHARE (1.0 / 10000)
 
@@ -121,8 +123,8 @@ static void add_box(struct buffer *out, const struct graph *graph, const struct 
 	buffer_printf(out,
 		      "<svg class=\"frame\" x=\"%.4f%%\" y=\"%zu\" width=\"%.4f%%\" height=\"%d\" "
 		      "data-start=\"%" PRIu64 "\" data-weight=\"%" PRIu64 "\"><title>",
-		      (double)box->start * scale, (graph->depth - box->depth) * ROW_HEIGHT, share,
-		      ROW_HEIGHT - 1, box->start, box->weight);
+		      (double)box->start * scale, box->depth * ROW_HEIGHT, share, ROW_HEIGHT - 1,
+		      box->start, box->weight);
 	add_xml(out, box->name, box->length);
 	buffer_add_text(out, " (");
 	add_weight(out, graph->aggregate, box->weight);
@@ -180,10 +182,10 @@ static void flamegraph_aggregate(struct output *output, const struct aggregate *
 	buffer_add_text(out, "<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n");
 	add_heading(out, &graph);
 	buffer_printf(out,
-		      "<text id=\"matched\" x=\"99%%\" y=\"50\"/>\n"
-		      "<text id=\"details\" x=\"1%%\" y=\"%zu\"/>\n"
+		      "<text id=\"matched\" x=\"73%%\" y=\"27\"/>\n"
+		      "<text id=\"details\" x=\"1%%\" y=\"52\"/>\n"
 		      "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n",
-		      height - 10, TOP_MARGIN);
+		      TOP_MARGIN);
 	for (size_t i = graph.boxes.count; i--;) {
 		add_box(out, &graph, &graph.boxes.items[i]);
 		output_commit(output);

@@ -13,8 +13,9 @@
 
 void top_erase(struct top *top, struct buffer *out)
 {
+	/* The first line goes apart: tmux saves in its history a screen that is erased whole. */
 	if (top->lines)
-		buffer_printf(out, "\r\033[%zuA\033[J", top->lines);
+		buffer_printf(out, "\r\033[%zuA\033[K\033[B\033[J\033[A", top->lines);
 	top->lines = 0;
 }
 

@@ -16,11 +16,11 @@ function zoom(focus) {
 		const overlaps = frame === root ||
 			(frame.start < focus.start + focus.weight &&
 			 frame.start + frame.weight > focus.start);
-		const fills = frame.y >= focus.y;
+		const fills = frame.y <= focus.y;
 		const percent = (amount) => `${100 * amount / focus.weight}%`;
 
 		frame.element.classList.toggle("hidden", !overlaps);
-		frame.element.classList.toggle("caller", frame.y > focus.y);
+		frame.element.classList.toggle("caller", frame.y < focus.y);
 		if (overlaps) {
 			frame.element.setAttribute("x", fills ? 0 : percent(frame.start - focus.start));
 			frame.element.setAttribute("width", fills ? "100%" : percent(frame.weight));
