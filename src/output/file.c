@@ -96,7 +96,13 @@ bool file_is_replaceable(const char *path)
 {
 	struct stat status;
 
-	return !file_is_standard_stream(path) && (lstat(path, &status) || S_ISREG(status.st_mode));
+	if (file_is_standard_stream(path))
+		return false;
+	if (lstat(path, &status) || S_ISREG(status.st_mode))
+		return true;
+	/* A link is replaced, not followed, unless it names a descriptor as /dev/stdout does. */
+	return S_ISLNK(status.st_mode) && strncmp(path, "/dev/", strlen("/dev/")) != 0 &&
+	       strncmp(path, "/proc/", strlen("/proc/")) != 0;
 }
 
 int file_check_replaceable(const char *path, struct error *err)

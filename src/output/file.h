@@ -24,7 +24,7 @@ static inline bool file_is_standard_stream(const char *path)
 /* Returns a descriptor for writing. */
 int file_create(const char *path, enum file_policy policy, struct error *err);
 
-/* Whether the path is free or a regular file, which file_replace() needs. */
+/* Whether file_replace() suits the path: not for a device, a pipe or a descriptor. */
 bool file_is_replaceable(const char *path);
 
 /* Fails now, if file_replace() is sure to fail later. */
