@@ -253,6 +253,11 @@ struct node *builtin_strerror(struct checker *checker, const struct builtin_call
 	return node_convert(checker, check_integer(checker, call->arguments[0]), &type_errno);
 }
 
+struct node *builtin_syscall_name(struct checker *checker, const struct builtin_call *call)
+{
+	return node_convert(checker, check_integer(checker, call->arguments[0]), &type_syscall);
+}
+
 static uint64_t intern_string(struct checker *checker, const char *text)
 {
 	struct script *script = checker->script;
@@ -267,6 +272,25 @@ static uint64_t intern_string(struct checker *checker, const char *text)
 	return *(const size_t *)entry->value;
 }
 
+/* A number that user space shows with the help of a text. */
+static struct node *with_text(struct checker *checker, const struct type *type, const char *text,
+			      struct node *number)
+{
+	if (!text)
+		return NULL;
+	return node_of(checker, NODE_TUPLE, type,
+		       CHILDREN(node_constant(checker, TYPE_UINT64, intern_string(checker, text)),
+				node_convert(checker, number, TYPE_UINT64)));
+}
+
+struct node *builtin_cgroup_path(struct checker *checker, const struct builtin_call *call)
+{
+	const char *filter =
+		call->count > 1 ? check_constant_text(checker, call->arguments[1]) : "*";
+
+	return with_text(checker, &type_cgroup, filter, check_integer(checker, call->arguments[0]));
+}
+
 struct node *builtin_strftime(struct checker *checker, const struct builtin_call *call)
 {
 	const char *format = check_constant_text(checker, call->arguments[0]);
@@ -278,9 +302,7 @@ struct node *builtin_strftime(struct checker *checker, const struct builtin_call
 	if (time->kind == NODE_CALL &&
 	    (time->builtin == BUILTIN_TAI_NS || time->builtin == BUILTIN_MONOTONIC_NS))
 		time = node_call(checker, BUILTIN_BOOT_NS, TYPE_UINT64, NULL, 0);
-	return node_of(checker, NODE_TUPLE, &type_timestamp,
-		       CHILDREN(node_constant(checker, TYPE_UINT64, intern_string(checker, format)),
-				node_convert(checker, time, TYPE_UINT64)));
+	return with_text(checker, &type_timestamp, format, time);
 }
 
 static struct node *as_inet(struct checker *checker, struct node *address)

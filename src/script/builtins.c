@@ -77,6 +77,8 @@ static const struct builtin_entry builtins[] = {
 	{ "globmatch", builtin_globmatch, 2, 2, 0, 0 },
 	{ "memcmp", builtin_memcmp, 3, 3, 0, 0 },
 	{ "strerror", builtin_strerror, 1, 1, 0, 0 },
+	{ "syscall_name", builtin_syscall_name, 1, 1, 0, 0 },
+	{ "cgroup_path", builtin_cgroup_path, 1, 2, 0, 0 },
 	{ "strftime", builtin_strftime, 2, 2, 0, 0 },
 	{ "ntop", builtin_ntop, 1, 2, 0, 0 },
 	{ "pton", builtin_pton, 1, 1, 0, 0 },
@@ -122,10 +124,9 @@ static const struct builtin_entry builtins[] = {
 	{ .name = "skboutput", .code = NEEDS_KERNEL },
 	{ .name = "socket_cookie", .code = NEEDS_KERNEL },
 	{ .name = "unwatch", .code = NEEDS_KERNEL },
-	{ .name = "cgroup_path", .code = NOT_SUPPORTED },
 
 	{ .name = "numaid", .code = NOT_SUPPORTED },
-	{ .name = "syscall_name", .code = NOT_SUPPORTED },
+
 	{ .name = "tseries", .code = NOT_SUPPORTED },
 	{ .name = "typeinfo", .code = NOT_SUPPORTED },
 };

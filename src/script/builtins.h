@@ -29,8 +29,8 @@ builtin_checker builtin_args, builtin_retval;
 /* builtin_data.c: strings, buffers and other values. */
 builtin_checker builtin_str, builtin_buf, builtin_strlen, builtin_strcap, builtin_strncmp,
 	builtin_strstr, builtin_strcontains, builtin_strcat, builtin_globmatch, builtin_memcmp,
-	builtin_strerror, builtin_strftime, builtin_ntop, builtin_pton, builtin_macaddr,
-	builtin_bswap, builtin_uptr, builtin_integer;
+	builtin_strerror, builtin_syscall_name, builtin_cgroup_path, builtin_strftime, builtin_ntop,
+	builtin_pton, builtin_macaddr, builtin_bswap, builtin_uptr, builtin_integer;
 
 /* builtin_static.c: what is known when compiling. */
 builtin_checker builtin_boolean, builtin_null, builtin_getopt, builtin_is_kind, builtin_is_unsigned,

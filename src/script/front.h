@@ -18,6 +18,7 @@
 struct c_scope {
 	struct table tags, typedefs, constants, defines;
 	const struct arch *arch; /* that it is laid out for */
+	bool has_predefined;
 };
 
 /* The parsed text. It is parsed again for each other machine, whose structs differ in layout. */

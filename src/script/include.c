@@ -1,4 +1,4 @@
-/* #include: the usual system headers are built in, and any other is read as plain C. */
+/* #include and import. The usual system headers are built in, and any other is read as plain C. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -92,6 +92,13 @@ static const struct builtin_header {
 	  write_sockets },
 };
 
+static bool has_suffix(const char *path, const char *suffix)
+{
+	const char *dot = strrchr(path, '.');
+
+	return dot && !strcmp(dot, suffix);
+}
+
 static void parse_header(struct parser *parser, const char *path, struct buffer *text)
 {
 	struct parse *parse = parser->parse;
@@ -104,9 +111,39 @@ static void parse_header(struct parser *parser, const char *path, struct buffer 
 			     source_new(parser->arena, path, buffer_text(text), text->length));
 	header.include_depth = parser->include_depth + 1;
 	header.packing = parser->packing;
-	parse_c_text(&header);
+	if (has_suffix(path, ".bt")) {
+		table_set_name(&parse->included_once, path, "");
+		parse_items(&header);
+	} else {
+		parse_c_text(&header);
+	}
 	parser->packing = header.packing;
 	parser_close(&header);
+}
+
+void include_predefined(struct parser *parser)
+{
+	struct c_scope *scope = parser->parse->scope;
+	uint32_t word_size = c_word_size(scope);
+	struct buffer text = { 0 };
+
+	if (scope->has_predefined)
+		return;
+	scope->has_predefined = true;
+	buffer_printf(&text,
+		      "#define __%s__ 1\n#define __%sLP%u__ 1\n#define __WORDSIZE %u\n"
+		      "#define __SIZEOF_POINTER__ %u\n#define __SIZEOF_LONG__ %u\n",
+		      scope->arch->name, word_size == 4 ? "I" : "", word_size * 8, word_size * 8,
+		      word_size, word_size);
+	buffer_add_text(&text, word_size == 8 ? "#define _LP64 1\n" : "");
+	buffer_add_text(
+		&text,
+		"#define __linux__ 1\n#define __unix__ 1\n#define __STDC__ 1\n"
+		"#define __STDC_VERSION__ 201112\n#define __GNUC__ 4\n#define __GNUC_MINOR__ 2\n"
+		"#define __ORDER_LITTLE_ENDIAN__ 1234\n#define __ORDER_BIG_ENDIAN__ 4321\n"
+		"#define __BYTE_ORDER__ 1234\n#define __signed__ signed\n");
+	parse_header(parser, "predefined", &text);
+	buffer_free(&text);
 }
 
 static bool include_builtin(struct parser *parser, const char *name)
@@ -204,13 +241,17 @@ static bool find_and_include(struct parser *parser, const char *name, bool is_qu
 	}
 	return include_builtin(parser, name) || include_from(parser, getenv("CPATH"), name, span) ||
 	       include_from(parser, getenv("C_INCLUDE_PATH"), name, span) ||
-	       include_from(parser, "/usr/local/include:/usr/include", name, span);
+	       include_from(
+		       parser,
+		       arena_printf(parser->arena,
+				    "/usr/local/include:/usr/include/%s-linux-gnu:/usr/include",
+				    parser->parse->scope->arch->name),
+		       name, span);
 }
 
-void include_header(struct parser *parser, const char *name, bool is_quoted, struct span span)
+static bool may_include(struct parser *parser, struct span span)
 {
 	struct parse *parse = parser->parse;
-	struct error cause;
 
 	if (!parse->unit)
 		parser_fail(parser, span, "debug information cannot include files");
@@ -219,9 +260,27 @@ void include_header(struct parser *parser, const char *name, bool is_quoted, str
 			    MAX_INCLUDE_DEPTH);
 	else if (++parse->included_count > MAX_INCLUDES)
 		parser_fail(parser, span, "there are more than %d #includes", MAX_INCLUDES);
-	if (parse->failed)
-		return;
+	return !parse->failed;
+}
 
+void import_script(struct parser *parser, const char *name, struct span span)
+{
+	if (!has_suffix(name, ".bt") && !has_suffix(name, ".h"))
+		parser_fail(parser, span, "only a .bt script or a .h header can be imported");
+	if (may_include(parser, span) && !find_and_include(parser, name, true, span))
+		parser_fail(parser, span,
+			    "cannot find %s beside the script or in a folder given with -I", name);
+}
+
+void include_header(struct parser *parser, const char *name, bool is_quoted, struct span span)
+{
+	struct parse *parse = parser->parse;
+	struct error cause;
+
+	if (has_suffix(name, ".bt"))
+		parser_fail(parser, span, "a script is taken in with import \"%s\";", name);
+	if (!may_include(parser, span))
+		return;
 	if (!find_and_include(parser, name, is_quoted, span)) {
 		parser_fail(parser, span,
 			    "cannot find the header %s; name its folder with -I, or copy the "

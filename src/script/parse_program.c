@@ -137,6 +137,15 @@ static void parse_clause(struct parser *parser)
 			   : SYNTAX(parser, SYNTAX_CLAUSE, start, body));
 }
 
+/* import: "import" STRING ";" */
+static void parse_import(struct parser *parser)
+{
+	struct token name = parser_take_kind(parser, TOKEN_STRING, "a file's name in quotes");
+
+	parser_expect(parser, ";");
+	import_script(parser, name.text, name.span);
+}
+
 /* A provider may be called `config` or `enum`. */
 static bool sees_keyword(struct parser *parser, const char *word)
 {
@@ -164,7 +173,7 @@ static void parse_item(struct parser *parser)
 	else if (accept_keyword(parser, "macro"))
 		parse_macro(parser);
 	else if (accept_keyword(parser, "import"))
-		parser_fail(parser, parser->previous, "import is not supported; copy the text in");
+		parse_import(parser);
 	else if (accept_keyword(parser, "fn"))
 		parser_fail(parser, parser->previous, "fn is not supported; write a macro");
 	else if (parser_peek(parser, 0)->kind == TOKEN_ERROR &&
@@ -172,6 +181,12 @@ static void parse_item(struct parser *parser)
 		parser_fail_expecting(parser, "a probe");
 	else
 		parse_clause(parser);
+}
+
+void parse_items(struct parser *parser)
+{
+	while (parser_peek(parser, 0)->kind != TOKEN_END)
+		parse_item(parser);
 }
 
 int parse_text(struct script_front *front, struct unit *unit, struct text text, struct error *err)
@@ -183,8 +198,7 @@ int parse_text(struct script_front *front, struct unit *unit, struct text text, 
 		table_set_name(&unit->definitions, text.defined_name, parse_expression(&parser));
 		parser_take_kind(&parser, TOKEN_END, "an operator or the end of the expression");
 	}
-	while (parser_peek(&parser, 0)->kind != TOKEN_END)
-		parse_item(&parser);
+	parse_items(&parser);
 	parser_close(&parser);
 	return parse_finish(&parse);
 }

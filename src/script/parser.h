@@ -84,6 +84,11 @@ struct token preprocess_next(struct parser *parser);
 /* include.c */
 void include_header(struct parser *parser, const char *name, bool is_quoted, struct span span);
 
+/* Takes in another script once: its macros, definitions and clauses. */
+void import_script(struct parser *parser, const char *name, struct span span);
+/* What a C compiler defines, so that a header's #ifs choose the machine's layout. */
+void include_predefined(struct parser *parser);
+
 /* parse_c.c */
 bool parser_sees_type(struct parser *parser, size_t distance);
 /* Qualifiers, and a type's name or definition. */
@@ -117,4 +122,5 @@ struct syntax_node *parse_if(struct parser *parser);
 void parse_probes(struct parser *parser, struct clause *clause);
 
 /* parse_program.c */
+void parse_items(struct parser *parser);
 int parse_text(struct script_front *front, struct unit *unit, struct text text, struct error *err);

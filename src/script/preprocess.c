@@ -110,6 +110,7 @@ static bool read_condition(struct parser *parser, const struct token *directive)
 
 	if (token_is(directive, "else"))
 		return true;
+	include_predefined(parser);
 	if (token_is(directive, "ifdef") || token_is(directive, "ifndef"))
 		return is_defined(parser, lexer_next(&parser->lexer)) ==
 		       token_is(directive, "ifdef");

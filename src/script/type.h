@@ -22,6 +22,7 @@ enum type_kind {
 	TYPE_POINTER,
 	TYPE_ERRNO,    /* strerror(): the number */
 	TYPE_MACADDR,  /* macaddr(): the six bytes, first in the lowest */
+	TYPE_SYSCALL,  /* syscall_name(): the number */
 	TYPE_USERNAME, /* the uid */
 
 	/* Blobs. */
@@ -33,6 +34,7 @@ enum type_kind {
 	/* Members at `offset`. */
 	TYPE_TUPLE,	/* a record, if the members have names */
 	TYPE_TIMESTAMP, /* strftime(): a tuple of the format's index in `strings`, and the time */
+	TYPE_CGROUP,	/* cgroup_path(): a tuple of the filter's index in `strings`, and the id */
 	TYPE_SYMBOL,	/* usym(): a tuple of the pid and the address */
 
 	/* C layout. */

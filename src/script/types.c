@@ -24,6 +24,7 @@ const struct type type_bool = { .kind = TYPE_BOOL, .size = 1 };
 const struct type type_float = { .kind = TYPE_FLOAT, .size = 4 };
 const struct type type_double = { .kind = TYPE_FLOAT, .size = 8 };
 const struct type type_errno = { .kind = TYPE_ERRNO, .size = 8, .is_signed = true };
+const struct type type_syscall = { .kind = TYPE_SYSCALL, .size = 8, .is_signed = true };
 const struct type type_macaddr = { .kind = TYPE_MACADDR, .size = 6 };
 const struct type type_username = { .kind = TYPE_USERNAME, .size = 8 };
 const struct type type_inet = { .kind = TYPE_INET, .size = 16 };
@@ -34,6 +35,9 @@ static const struct member two_words[] = {
 };
 const struct type type_timestamp = {
 	.kind = TYPE_TIMESTAMP, .size = 16, .members = two_words, .member_count = 2
+};
+const struct type type_cgroup = {
+	.kind = TYPE_CGROUP, .size = 16, .members = two_words, .member_count = 2
 };
 const struct type type_symbol = {
 	.kind = TYPE_SYMBOL, .size = 16, .members = two_words, .member_count = 2
@@ -343,11 +347,12 @@ static void describe_tuple(const struct type *type, unsigned int depth, struct b
 static void describe(const struct type *type, unsigned int depth, struct buffer *out)
 {
 	static const char *const names[] = {
-		[TYPE_VOID] = "no value",     [TYPE_BOOL] = "bool",
-		[TYPE_ERRNO] = "strerror",    [TYPE_MACADDR] = "macaddr",
-		[TYPE_USERNAME] = "username", [TYPE_STRING] = "string",
-		[TYPE_BUFFER] = "buffer",     [TYPE_INET] = "inet",
-		[TYPE_SYMBOL] = "usym",	      [TYPE_TIMESTAMP] = "timestamp",
+		[TYPE_VOID] = "no value",	 [TYPE_BOOL] = "bool",
+		[TYPE_ERRNO] = "strerror",	 [TYPE_MACADDR] = "macaddr",
+		[TYPE_USERNAME] = "username",	 [TYPE_STRING] = "string",
+		[TYPE_BUFFER] = "buffer",	 [TYPE_INET] = "inet",
+		[TYPE_SYMBOL] = "usym",		 [TYPE_TIMESTAMP] = "timestamp",
+		[TYPE_SYSCALL] = "syscall_name", [TYPE_CGROUP] = "cgroup_path",
 	};
 	const char *name = type->name ? type->name : "(unnamed)";
 

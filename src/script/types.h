@@ -9,8 +9,8 @@
 #define MAX_VALUE_PARTS 65536
 
 extern const struct type type_void, type_bool, type_char, type_float, type_double;
-extern const struct type type_errno, type_macaddr, type_username, type_inet;
-extern const struct type type_timestamp, type_symbol;
+extern const struct type type_errno, type_syscall, type_macaddr, type_username, type_inet;
+extern const struct type type_timestamp, type_cgroup, type_symbol;
 extern const struct type type_integers[2][4]; /* by sign, then by log2 of the size */
 /* An int64 known not to be negative. It gives way to the sign of what it meets. */
 extern const struct type type_literal;

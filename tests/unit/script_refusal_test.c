@@ -41,7 +41,7 @@ TEST(syntax)
 		{ "BEGIN {}\nk:vfs_read {}", "2:1: kprobe probes are not supported" },
 		{ "interval:s:0 {}", "a count above 0" },
 		{ "interval:min:1 {}", "interval:UNIT:COUNT" },
-		{ "import \"x\";", "import is not supported" },
+		{ "import \"x\";", "only a .bt script or a .h header" },
 		{ "# a comment", "comments start with //" },
 		{ "#ifdef A\nBEGIN {}", "1:1: this has no #endif" },
 		{ "#else", "has no #if" },
@@ -173,6 +173,22 @@ TEST(limits)
 		check_refused(buffer_text(&text), rows[i][2]);
 		buffer_free(&text);
 	}
+}
+
+TEST(imports)
+{
+	static const char library[] = "import \"library.bt\"; \n"
+				      "#if defined(__LP64__) && __BYTE_ORDER__ == "
+				      "__ORDER_LITTLE_ENDIAN__\n#define BITS 1\n#endif\n"
+				      "macro size() { BITS * 64 }";
+	struct fake_script fake = { 0 };
+	const char *text = arena_printf(&fake.arena, "import \"%s\"; BEGIN { print(size()) }",
+					test_write("library.bt", library, strlen(library)));
+
+	CHECK_MSG(!fake_compile(&fake, text, strlen(text)), "%s", fake.err.message);
+	CHECK_EQ(fake_printed(&fake)->number, 64);
+	check_refused("import \"absent.bt\";", "1:8: cannot find absent.bt");
+	fake_free(&fake);
 }
 
 TEST(headers)
