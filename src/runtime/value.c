@@ -379,6 +379,8 @@ void value_raw(struct printer *printer, struct datum value, struct buffer *out)
 		else
 			buffer_add(out, value.bytes, strnlen(value.bytes, value.type->size));
 		break;
+	default:
+		break;
 	}
 }
 

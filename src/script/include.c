@@ -50,9 +50,16 @@ static void write_limits(struct buffer *out)
 			     "#define CHAR_BIT 8\n#define PATH_MAX 4096\n#define NAME_MAX 255\n");
 }
 
+static void write_kernel_types(struct buffer *out)
+{
+	buffer_add_text(out, "#define __aligned_u64 __u64 __attribute__((aligned(8)))\n"
+			     "typedef __u16 __sum16; typedef __u32 __wsum;\n");
+}
+
 static void write_time(struct buffer *out)
 {
 	buffer_add_text(out, "struct timespec { time_t tv_sec; long tv_nsec; };\n"
+			     "typedef int clockid_t; typedef long clock_t, suseconds_t;\n"
 			     "struct timeval { time_t tv_sec; long tv_usec; };\n");
 }
 
@@ -66,6 +73,9 @@ static void write_sockets(struct buffer *out)
 		"struct iovec { void *iov_base; size_t iov_len; };\n"
 		"struct sockaddr { uint16_t sa_family; char sa_data[14]; };\n"
 		"struct sockaddr_un { uint16_t sun_family; char sun_path[108]; };\n"
+		"struct sockaddr_storage { uint16_t ss_family; char data[126]; }\n"
+		"  __attribute__((aligned(sizeof(long))));\n"
+		"typedef uint16_t sa_family_t, in_port_t; typedef uint32_t in_addr_t;\n"
 		"struct in_addr { uint32_t s_addr; };\n"
 		"struct in6_addr { union { uint8_t s6_addr[16]; union { uint8_t u6_addr8[16];\n"
 		"  uint16_t u6_addr16[8]; uint32_t u6_addr32[4]; } in6_u; }; };\n"
@@ -81,8 +91,9 @@ static const struct builtin_header {
 	void (*write)(struct buffer *out);
 } builtin_headers[] = {
 	{ " stddef.h stdbool.h stdarg.h stdio.h stdlib.h string.h unistd.h sys/types.h "
-	  "linux/types.h ",
+	  "",
 	  NULL },
+	{ " linux/types.h ", write_kernel_types },
 	{ " stdint.h inttypes.h limits.h linux/limits.h ", write_limits },
 	{ " errno.h sys/errno.h linux/errno.h asm/errno.h ", write_errors },
 	{ " signal.h linux/signal.h ", write_signals },

@@ -139,13 +139,34 @@ static const char *place_fields(struct placement *placement)
 	return NULL;
 }
 
+static bool is_same_layout(const struct placement *placement, const struct type *type)
+{
+	if (placement->type->type.size != type->size ||
+	    placement->members.count != type->member_count)
+		return false;
+	for (size_t i = 0; i < type->member_count; i++) {
+		const struct member *new = &placement->members.items[i], *old = &type->members[i];
+
+		if (strcmp(new->name, old->name) != 0 || new->type != old->type ||
+		    new->offset != old->offset || new->bit_offset != old->bit_offset ||
+		    new->bit_width != old->bit_width)
+			return false;
+	}
+	return true;
+}
+
 const char *layout_struct(const struct c_layout *layout, struct compound_type *type,
 			  struct arena *arena)
 {
-	struct placement placement = { .layout = layout, .type = type };
+	struct compound_type again = { .is_union = type->is_union };
+	struct placement placement = { .layout = layout,
+				       .type = type->is_incomplete ? type : &again };
 	const char *why = place_fields(&placement);
 
-	if (!why) {
+	/* A system header may repeat what a built-in one has. */
+	if (!why && !type->is_incomplete && !is_same_layout(&placement, &type->type))
+		why = "it is defined twice, differently";
+	if (!why && type->is_incomplete) {
 		type->type.members = arena_copy(arena, placement.members.items,
 						placement.members.count * sizeof(struct member));
 		type->type.member_count = placement.members.count;

@@ -1,4 +1,7 @@
 /* Scripts that must be refused, with the place and the reason. */
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
 #include "fake_script.h"
 #include "test.h"
 
@@ -188,6 +191,19 @@ TEST(imports)
 	CHECK_MSG(!fake_compile(&fake, text, strlen(text)), "%s", fake.err.message);
 	CHECK_EQ(fake_printed(&fake)->number, 64);
 	check_refused("import \"absent.bt\";", "1:8: cannot find absent.bt");
+	fake_free(&fake);
+}
+
+TEST(system_headers)
+{
+	static const char text[] =
+		"#include <time.h>\n#include <sys/stat.h>\n#include <sys/epoll.h>\n"
+		"BEGIN { print(sizeof(struct stat) * 1000 + sizeof(struct epoll_event)) }";
+	struct fake_script fake = { 0 };
+
+	CHECK_MSG(!fake_compile(&fake, text, strlen(text)), "%s", fake.err.message);
+	CHECK_EQ(fake_printed(&fake)->number,
+		 sizeof(struct stat) * 1000 + sizeof(struct epoll_event));
 	fake_free(&fake);
 }
 
