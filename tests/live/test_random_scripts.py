@@ -5,6 +5,8 @@ import shutil
 
 import random_scripts
 from harness import SDTRACE, Program, Skip, cases, equal, full_only, host_only
+from random_mixtures import mixture
+from script_cases import SUBJECT
 
 
 def pair(generator):
@@ -46,6 +48,25 @@ def test_agrees_with_c(t, case):
 @cases(pairs(range(1, 20)))
 def test_more_agree_with_c(t, case):
     compare(t, case, SDTRACE, "run")
+
+
+def run_mixture(t, seed):
+    t.copy(SUBJECT, into=".")
+    t.sdtrace("run", "-f", "json", "--no-warnings", t.write("mixture.bt", mixture(seed)), "--",
+              "./subject")
+    assert t.processes[-1].of_type("map")
+
+
+@host_only
+@cases(range(6))
+def test_mixture_runs(t, seed):
+    run_mixture(t, seed)
+
+
+@full_only
+@cases(range(6, 40))
+def test_mixture_of_many_runs(t, seed):
+    run_mixture(t, seed)
 
 
 @host_only
