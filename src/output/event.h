@@ -27,7 +27,7 @@ enum value_kind {
 struct value {
 	enum value_kind kind;
 	bool is_truncated;
-	uint64_t bits;
+	uint64_t bits;	   /* of a string or buffer: its address, or 0 where that was not taken */
 	const char *bytes; /* not NUL-terminated */
 	size_t length;
 };
@@ -54,6 +54,7 @@ struct event {
 	const struct event_shape *shape;
 	uint64_t time_ns; /* CLOCK_MONOTONIC; of a span, its start */
 	uint32_t pid, tid;
+	uint64_t task; /* for a recording: the value of the site's task_register, or 0 */
 	struct value comm;
 	const struct value *values;
 	const struct stack *stack; /* or NULL */

@@ -115,10 +115,18 @@ static size_t position_of(const struct event *event, size_t index)
 
 static bool get_number(void *context, size_t index, uint64_t *bits)
 {
-	const struct event *event = ((struct expressions *)context)->event;
-	const struct value *value = &event->values[position_of(event, index)];
+	struct expressions *expressions = context;
+	const struct event *event = expressions->event;
+	size_t position = position_of(event, index);
+	const struct value *value = &event->values[position];
 
 	*bits = value->bits;
+	if (!value->bits && (value->kind == VALUE_STRING || value->kind == VALUE_BYTES))
+		expressions->failure =
+			error_set(expressions->err, EINVAL,
+				  "the recording has the contents of %s, but not its address; "
+				  "compare it with a string",
+				  event->shape->names[position]);
 	return value->kind != VALUE_ERROR;
 }
 

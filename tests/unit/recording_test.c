@@ -60,6 +60,7 @@ static void make_event(size_t number, struct made_event *made)
 		.time_ns = test_random(&seed),
 		.pid = 7,
 		.tid = number / 3,
+		.task = number % 2 * 77,
 		.comm = { .kind = VALUE_STRING, .bytes = bytes, .length = 1 + number / 7 },
 		.values = made->values,
 		.stack = number % 3 < 2 ? &stacks[number % 3] : NULL,
@@ -103,6 +104,7 @@ static void check_event(size_t number, const struct event *event)
 	CHECK_EQ(event->shape->site->arguments[0].length_argument, 1);
 	CHECK_EQ(event->time_ns, made.event.time_ns);
 	CHECK_EQ(event->tid, made.event.tid);
+	CHECK_EQ(event->task, made.event.task);
 	check_value(&event->comm, &made.event.comm);
 	check_value(&event->values[0], &made.values[0]);
 	check_value(&event->values[1], &made.values[1]);
