@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "backend/clock.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -22,7 +22,8 @@ static void *close_some(void *context)
 	struct closing *closing = context;
 	size_t i;
 
-	while ((i = __atomic_fetch_add(&closing->next, 1, __ATOMIC_RELAXED)) < closing->fds->count) {
+	while ((i = __atomic_fetch_add(&closing->next, 1, __ATOMIC_RELAXED)) <
+	       closing->fds->count) {
 		close(closing->fds->items[i]);
 		__atomic_fetch_add(&closing->closed, 1, __ATOMIC_RELAXED);
 	}

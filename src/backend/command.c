@@ -17,15 +17,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "backend/clock.h"
 #include "backend/loader.h"
+#include "base/clock.h"
 #include "target/process.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 #define SHELL "/bin/sh"
 #define GRACE_NS (2 * SECOND_NS)
 
-enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 128 };
+enum {
+	STATUS_CANNOT_RUN = 126,
+	STATUS_NOT_FOUND = 127,
+	STATUS_SIGNALLED = 128
+};
 
 /* Everything that the child needs, made before the fork. */
 struct launch {
@@ -40,7 +44,10 @@ struct launch {
 static inline __attribute__((always_inline)) long bare_syscall(long number, long a, long b, long c)
 {
 #if defined(__x86_64__)
-	__asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "d"(c)
+			 : "rcx", "r11", "memory");
 	return number;
 #elif defined(__aarch64__)
 	register long x8 __asm__("x8") = number, x0 __asm__("x0") = a;
@@ -181,10 +188,11 @@ static int start_child(struct command *command, struct launch *launch, struct er
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	code = receive_errno(command->socket);
 	if (code)
-		return error_set(err, code,
-				 "cannot become the user '%s': %s; -u needs root, or CAP_SETUID and "
-				 "CAP_SETGID",
-				 launch->user->pw_name, strerror(code));
+		return error_set(
+			err, code,
+			"cannot become the user '%s': %s; -u needs root, or CAP_SETUID and "
+			"CAP_SETGID",
+			launch->user->pw_name, strerror(code));
 	return 0;
 }
 
@@ -194,8 +202,10 @@ int command_fork(struct command *command, char *const *words, const char *user, 
 	int result;
 
 	if (user && !launch.user)
-		return error_set(err, ENOENT, "there is no user '%s'; give -u a name or a uid that "
-					      "'getent passwd' lists", user);
+		return error_set(err, ENOENT,
+				 "there is no user '%s'; give -u a name or a uid that "
+				 "'getent passwd' lists",
+				 user);
 	list_paths(&launch);
 	prepare_shell(&launch);
 	result = start_child(command, &launch, err);
@@ -225,8 +235,8 @@ bool command_reap(struct command *command)
 		if (pid != command->pid || command->has_exited)
 			continue;
 		command->has_exited = true;
-		command->status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) :
-							WEXITSTATUS(status);
+		command->status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status)
+						      : WEXITSTATUS(status);
 	}
 	return pid == 0;
 }

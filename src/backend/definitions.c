@@ -128,9 +128,10 @@ int definitions_open(struct definitions *definitions, struct error *err)
 	if (root < 0)
 		root = open_detached();
 	if (root == -EPERM)
-		return error_set(err, EPERM,
-				 "tracefs is out of reach: sdtrace needs CAP_SYS_ADMIN to mount it, or "
-				 "write access to /sys/kernel/tracing; run it as root");
+		return error_set(
+			err, EPERM,
+			"tracefs is out of reach: sdtrace needs CAP_SYS_ADMIN to mount it, or "
+			"write access to /sys/kernel/tracing; run it as root");
 	if (root < 0)
 		return error_from_kernel(err, -root, "cannot mount tracefs");
 	/* O_TRUNC would delete everybody's events. */
@@ -140,7 +141,8 @@ int definitions_open(struct definitions *definitions, struct error *err)
 		close(root);
 		return result;
 	}
-	*definitions = (struct definitions){ .is_open = true, .root_fd = root, .events_fd = events };
+	*definitions =
+		(struct definitions){ .is_open = true, .root_fd = root, .events_fd = events };
 	sweep_instances(definitions);
 	sweep_events(definitions);
 	result = claim_group(definitions, err);

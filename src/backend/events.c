@@ -27,11 +27,12 @@ int error_from_attach(struct error *err, int code, const struct site *site)
 				 " in %s, for %s; leave that probe out, or choose another offset",
 				 site->address, site->image->path, site->label);
 	if (code == EINVAL)
-		return error_set(err, EINVAL,
-				 "the kernel refuses a probe at 0x%" PRIx64
-				 " in %s, for %s: the instruction cannot be probed, or another tracer "
-				 "has a probe there with a different semaphore; see dmesg",
-				 site->address, site->image->path, site->label);
+		return error_set(
+			err, EINVAL,
+			"the kernel refuses a probe at 0x%" PRIx64
+			" in %s, for %s: the instruction cannot be probed, or another tracer "
+			"has a probe there with a different semaphore; see dmesg",
+			site->address, site->image->path, site->label);
 	if (code == EIO)
 		return error_set(err, EIO,
 				 "the file system of %s does not support probes; trace a copy "
@@ -113,9 +114,9 @@ int events_load(struct events *events, const struct program *program, struct bat
 		batch->cookies = loader_create_map(events->loader, &cookies, err);
 		if (batch->cookies < 0)
 			return batch->cookies;
-		batch->program =
-			load_redirected(events->loader, program,
-					at_trampoline ? "scope_return_cookie" : "scope_cookie", err);
+		batch->program = load_redirected(
+			events->loader, program,
+			at_trampoline ? "scope_return_cookie" : "scope_cookie", err);
 	}
 	return batch->program < 0 ? batch->program : 0;
 }

@@ -271,9 +271,9 @@ static int explain_denial(struct error *err)
 		return error_set(err, EPERM,
 				 "tracing needs privileges, and sdtrace lacks %s; run it as root "
 				 "(with sudo), or with these capabilities",
-				 has_bpf       ? "CAP_PERFMON" :
-				 has_perfmon ? "CAP_BPF" :
-					       "CAP_BPF and CAP_PERFMON");
+				 has_bpf       ? "CAP_PERFMON"
+				 : has_perfmon ? "CAP_BPF"
+					       : "CAP_BPF and CAP_PERFMON");
 	if (in_namespace("/proc/self/ns/user", INITIAL_USER_NAMESPACE))
 		return error_set(err, EPERM,
 				 "capabilities inside a user namespace do not allow tracing; run "

@@ -19,7 +19,11 @@ enum kernel_feature {
 
 /* Remembers the answers. Zeroed is ready for use. */
 struct kernel {
-	enum { UNTRIED, PRESENT, ABSENT } features[FEATURE_COUNT];
+	enum {
+		UNTRIED,
+		PRESENT,
+		ABSENT
+	} features[FEATURE_COUNT];
 	struct btf *btf;
 };
 

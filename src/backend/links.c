@@ -210,7 +210,8 @@ static int attach_multi(struct links *links, struct batch *batch, struct error *
 			count++;
 		fd = link_taps(batch->program, taps, count);
 		if (fd < 0)
-			return error_from_attach(err, -fd, find_refused(batch->program, taps, count));
+			return error_from_attach(err, -fd,
+						 find_refused(batch->program, taps, count));
 		vec_push(&links->events.fds, fd);
 	}
 	return 0;

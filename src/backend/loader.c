@@ -222,7 +222,8 @@ static int load_with_functions(const struct program *program, union bpf_attr *at
 	int btf_fd = describe_functions(program, infos), fd;
 
 	if (btf_fd < 0) {
-		fd = error_from_kernel(err, -btf_fd, "cannot load a BPF program's type information");
+		fd = error_from_kernel(err, -btf_fd,
+				       "cannot load a BPF program's type information");
 	} else {
 		attr->prog_btf_fd = btf_fd;
 		attr->func_info = (uintptr_t)infos;
@@ -262,8 +263,8 @@ int loader_load(struct loader *loader, const struct program *program, enum progr
 	copy_name(attr.prog_name, "sdtrace");
 	fd = complete_references(loader, program, code, err);
 	if (!fd)
-		fd = program->functions.count > 1 ? load_with_functions(program, &attr, err) :
-						    load_code(&attr, err);
+		fd = program->functions.count > 1 ? load_with_functions(program, &attr, err)
+						  : load_code(&attr, err);
 	free(code);
 	if (fd >= 0)
 		vec_push(&loader->fds, fd);

@@ -9,9 +9,9 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "backend/clock.h"
 #include "backend/command.h"
 #include "backend/loader.h"
+#include "base/clock.h"
 #include "output/writer.h"
 
 #define POLL_NS (20 * MILLISECOND_NS)
@@ -142,7 +142,9 @@ int loop_new(const struct target_options *target, const struct loop_options *opt
 	struct loop *loop = xcalloc(1, sizeof(*loop));
 	int result = 0;
 
-	*loop = (struct loop){ .target = target, .options = *options, .epoll_fd = -1, .pid_fd = -1 };
+	*loop = (struct loop){
+		.target = target, .options = *options, .epoll_fd = -1, .pid_fd = -1
+	};
 	if (target->command)
 		result = command_fork(&loop->command, target->command, target->user, err);
 	raise_descriptor_limit();

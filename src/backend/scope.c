@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "backend/clock.h"
+#include "base/clock.h"
 
 #define MAX_TASKS 65536
 #define SEEDING_PASSES 8
@@ -81,7 +81,8 @@ static int learn_namespace(struct scope *scope, struct kernel *kernel, struct er
 					 "mount /sys, or run it in the machine's own namespace");
 		*fields[i].offset = offset;
 	}
-	program = loader_load_routine(scope->loader, "scope_learn_namespace", PROGRAM_RUNNABLE, err);
+	program =
+		loader_load_routine(scope->loader, "scope_learn_namespace", PROGRAM_RUNNABLE, err);
 	return program < 0 ? program : loader_run(program, err);
 }
 
@@ -245,7 +246,8 @@ void scope_list_processes(const struct scope *scope, struct pids *pids)
 void scope_report(const struct scope *scope)
 {
 	if (scope->state->overflows)
-		notice("%" PRIu64 " new threads or processes were not traced: sdtrace can follow %d "
+		notice("%" PRIu64
+		       " new threads or processes were not traced: sdtrace can follow %d "
 		       "at once",
 		       scope->state->overflows, MAX_TASKS);
 }

@@ -7,10 +7,10 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "backend/clock.h"
 #include "backend/links.h"
 #include "backend/ring.h"
 #include "backend/sharing.h"
+#include "base/clock.h"
 
 #define DEFAULT_RING_BYTES (16U << 20)
 #define QUIET_RING_BYTES (256U << 10) /* for a script that sends nothing */
@@ -338,8 +338,8 @@ static int drain(struct tracer *tracer, struct error *err)
 
 static int verdict(const struct tracer *tracer, int result)
 {
-	if (!result &&
-	    (tracer->is_stopped || __atomic_load_n(&tracer->control->exit_called, __ATOMIC_ACQUIRE)))
+	if (!result && (tracer->is_stopped ||
+			__atomic_load_n(&tracer->control->exit_called, __ATOMIC_ACQUIRE)))
 		return LOOP_STOP;
 	return result;
 }
