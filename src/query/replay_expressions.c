@@ -119,8 +119,13 @@ static bool get_number(void *context, size_t index, uint64_t *bits)
 	const struct event *event = expressions->event;
 	size_t position = position_of(event, index);
 	const struct value *value = &event->values[position];
+	const struct operand *operand = &event->shape->site->arguments[position].operand;
 
 	*bits = value->bits;
+	/* These are kept as they print, without the sign's extension. */
+	if (operand->is_signed && !operand->unavailable &&
+	    (value->kind == VALUE_HEX || value->kind == VALUE_CHAR))
+		*bits = (int64_t)(*bits << (64 - 8 * operand->size)) >> (64 - 8 * operand->size);
 	if (!value->bits && (value->kind == VALUE_STRING || value->kind == VALUE_BYTES))
 		expressions->failure =
 			error_set(expressions->err, EINVAL,

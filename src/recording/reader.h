@@ -12,7 +12,8 @@ struct reader_options {
 	bool with_lines;
 };
 
-/* Lives as long as the reader. The site has no image and no addresses. */
+/* Lives as long as the reader. The site has no image and no addresses; its
+ * `retval` is also the one past its last argument. */
 struct recorded_probe {
 	struct event_shape shape;
 	struct site site;
