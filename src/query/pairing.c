@@ -42,11 +42,13 @@ static const char *write_pair_key(struct translation *translation, const struct 
 	const struct selection *selection = translation->selection;
 	struct buffer *text = &translation->clause;
 
-	(void)site;
 	if (translation->query->pair_by)
 		buffer_add_text(text, "$pair = __pair;\n"
 				      "if (__read_failed()) { " COUNT_UNPAIRABLE " = count(); "
 				      "return; }\n");
+	else if (site->task_register)
+		buffer_printf(text, "$pair = (uint64)reg(\"%s\");\n",
+			      site->image->arch->registers[site->task_register].name);
 	else
 		buffer_add_text(text, "$pair = (uint64)tid;\n");
 	buffer_add_text(text, "$process = pid;\n");
