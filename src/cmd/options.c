@@ -377,6 +377,16 @@ static int refuse_word(int id, const char *word, struct error *err)
 	return error_set(err, EINVAL, "%s is not an option", word);
 }
 
+static int refuse_foreign(const struct option_row *row, const struct command_help *help,
+			  struct error *err)
+{
+	if (has_letter(row) && help->command != FOR_REPORT)
+		return error_set(err, EINVAL,
+				 "-%c is not an option of %s; a COMMAND goes after '--'", row->id,
+				 help->name);
+	return error_set(err, EINVAL, "--%s is not an option of %s", row->name, help->name);
+}
+
 /* 1 after --help. */
 static int read_words(const struct command_help *help, int argc, char **argv,
 		      struct options *options, struct error *err)
@@ -399,8 +409,7 @@ static int read_words(const struct command_help *help, int argc, char **argv,
 		} else if (id == 'h') {
 			result = 1;
 		} else if (!(row->commands & help->command)) {
-			result = error_set(err, EINVAL, "--%s is not an option of %s", row->name,
-					   help->name);
+			result = refuse_foreign(row, help, err);
 		} else {
 			result =
 				take_option(options, row, is_given[row - option_rows], optarg, err);
