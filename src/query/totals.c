@@ -131,14 +131,15 @@ static int read_map_rows(const struct translation *translation, struct tracer *t
 			 const struct map *map, struct rows *rows, struct error *err)
 {
 	long tally_index = map_number(map, MAP_TALLY), sum_index = map_number(map, MAP_SUM_BESIDE);
+	size_t index = tally_index < 0 ? sum_index : tally_index;
 	struct map_contents contents = { 0 };
 	const struct layout *layout;
 	bool has_total;
 	int result;
 
-	if (tally_index < 0 && sum_index < 0)
+	if (index >= translation->layouts.count)
 		return 0;
-	layout = translation->layouts.items[tally_index < 0 ? sum_index : tally_index];
+	layout = translation->layouts.items[index];
 	has_total =
 		map->kind != MAP_COUNT && (sum_index >= 0 || !has_separate_sum(translation->query));
 	result = results_read_map(tracer_results(tracer), map, EPOCH_NOW, &contents, err);

@@ -4,6 +4,8 @@
 
 #include "query/pairing.h"
 
+#define ORIGIN "the script made from the options"
+
 /* A map without keys needs no lookup, but each is one more clause to compile and verify. */
 #define MAX_LABELS_WITH_OWN_COUNTER 32
 
@@ -133,7 +135,7 @@ void translation_add_outcome(struct translation *translation, const struct hit_k
 	/* Tickets are drawn atomically, so that exactly `limit` hits count. */
 	if (limit)
 		buffer_printf(&translation->clause,
-			      "$ticket = @tickets++;\n"
+			      "$ticket = @__tickets++;\n"
 			      "if ($ticket >= %" PRIu64 ") { __emit(%d); }\n"
 			      "if ($ticket >= %" PRIu64 ") { " COUNT_SURPLUS
 			      " = count(); return; }\n",
@@ -191,8 +193,7 @@ static int bind_clause(struct translation *translation, struct site *site, struc
 
 		entry->value = arena_copy(&translation->arena, &clause, sizeof(clause));
 		buffer_add(text, translation->clause.data, translation->clause.length);
-		result = script_parse(translation->script, "the script made from the options",
-				      text->data, text->length, err);
+		result = script_parse(translation->script, ORIGIN, text->data, text->length, err);
 		text->length = 0;
 		if (result)
 			return result;
@@ -226,6 +227,24 @@ static bool labels_are_fixed(const struct translation *translation)
 	return count <= (is_only_key ? MAX_LABELS_WITH_OWN_COUNTER : 1);
 }
 
+static int check(struct translation *translation, struct error *err)
+{
+	int result = script_check(translation->script, err);
+	const char *warning;
+
+	if (result)
+		return result;
+	vec_for_each(action, &translation->script->actions)
+		if (strcmp((*action)->span.source->name, ORIGIN) != 0)
+			return span_error((*action)->span, err,
+					  "an option's expression cannot print or act; a script "
+					  "for 'sdtrace run' can");
+	while ((warning = script_next_warning(translation->script)))
+		if (strncmp(warning, ORIGIN, strlen(ORIGIN)) != 0)
+			notice("%s", warning);
+	return 0;
+}
+
 int translation_extend(struct translation *translation, struct error *err)
 {
 	const struct selection *selection = translation->selection;
@@ -245,7 +264,7 @@ int translation_extend(struct translation *translation, struct error *err)
 		}
 	}
 	translation->translated = selection->choices.count;
-	return result ? result : script_check(translation->script, err);
+	return result ? result : check(translation, err);
 }
 
 int translation_init(struct translation *translation, const struct selection *selection,

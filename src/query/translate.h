@@ -21,15 +21,15 @@
  * Maps' names. A layout's index follows the first two. With --latency a count stands for both hits
  * of a span, unless it says otherwise.
  */
-#define MAP_TALLY "@tally"
-#define MAP_SUM_BESIDE "@sum" /* --sum, when --hist has another expression */
-#define MAP_OPEN "@open"      /* the innermost start of each thread: (time, state, depth) */
-#define COUNT_FILTERED "@filtered"
-#define COUNT_UNREADABLE "@unreadable"
-#define COUNT_SURPLUS "@surplus"       /* came after -n was reached */
-#define COUNT_FORGOTTEN "@forgotten"   /* there was no room to remember the start */
-#define COUNT_UNPAIRABLE "@unpairable" /* single hits: --pair-by could not be read */
-#define COUNT_UNMATCHED "@unmatched"   /* single hits: ends without a start */
+#define MAP_TALLY "@__tally"
+#define MAP_SUM_BESIDE "@__sum" /* --sum, when --hist has another expression */
+#define MAP_OPEN "@__open"	/* the innermost start of each thread: (time, state, depth) */
+#define COUNT_FILTERED "@__filtered"
+#define COUNT_UNREADABLE "@__unreadable"
+#define COUNT_SURPLUS "@__surplus"	 /* came after -n was reached */
+#define COUNT_FORGOTTEN "@__forgotten"	 /* there was no room to remember the start */
+#define COUNT_UNPAIRABLE "@__unpairable" /* single hits: --pair-by could not be read */
+#define COUNT_UNMATCHED "@__unmatched"	 /* single hits: ends without a start */
 
 static inline bool has_separate_sum(const struct query *query)
 {

@@ -55,6 +55,7 @@ def test_help(t, command):
     "filter syntax": (["t:key", "--filter", "arg0 >"], 2, ["--filter:1:", "arg0 >"]),
     "filter name": (["t:key", "--filter", "size > 1"], 2, ["--filter:1:1", "size"]),
     "filter is no statement": (["t:key", "--filter", "1) { exit(); } if (1"], 2, ["--filter:1:"]),
+    "filter that prints": (["t:key", "--filter", '{ printf("x"); 1 }'], 2, ["--filter:1:", "run"]),
     "sum of a string": (["t:key(s:str)", "--sum", "s"], 2, ["--sum:1:1", "integer"]),
     "hist of a float": (["t:real", "--hist", "arg0"], 2, ["--hist:1:1", "integer"]),
     "key": (["t:key(size)", "--count-by", "sise"], 2, ["'sise'", "size"]),
