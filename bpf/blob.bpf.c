@@ -178,6 +178,7 @@ void read_comm(struct blob *blob)
 	const uint64_t low_bits = 0x7f7f7f7f7f7f7f7fULL;
 	uint64_t *words = (uint64_t *)blob->bytes, filled = 0;
 
+	words[0] = words[1] = 0; /* 6.1 does not pad */
 	bpf_get_current_comm(words, 2 * WORD);
 	for (int i = 0; i < 2; i++)
 		filled += ((((words[i] & low_bits) + low_bits) | words[i]) & ~low_bits) >> 7;

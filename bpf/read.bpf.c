@@ -82,8 +82,11 @@ struct string_read {
 static __always_inline long read_present_pages(struct string_read *read)
 {
 	struct blob *blob = in_scratch(read->to);
+	long size =
+		bpf_probe_read_user_str(blob->bytes, movable(read->size), (void *)read->address);
 
-	return bpf_probe_read_user_str(blob->bytes, movable(read->size), (void *)read->address);
+	/* Older kernels count the NUL of every string but the empty one. */
+	return size ? size : 1;
 }
 
 /* One page at a time, so that nothing past the string's end is touched. */
