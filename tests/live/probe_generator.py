@@ -48,7 +48,8 @@ def literal(kind, value):
 class Generated:
     """`text` is the program; `expected` has the (type, value) pairs of t:p0, t:p1 and so on."""
 
-    def __init__(self, seed, probes=16):
+    def __init__(self, seed, float_constants=True, probes=16):
+        self.float_constants = float_constants
         self.rng, self.expected = random.Random(seed), []
         functions, calls = zip(*(self.probe(number) for number in range(probes)))
         self.text = "\n".join([
@@ -57,12 +58,14 @@ class Generated:
             "int main(void) {", *calls, "return 0; }", ""])
 
     def argument(self, name):
-        kind = self.rng.choice(TYPES)
+        form = self.rng.choice(FORMS)
+        # gcc cannot write most float constants as an aarch64 operand.
+        kind = self.rng.choice(TYPES if form[0] or form[1] or self.float_constants else [*INTEGERS])
         items = [random_value(self.rng, kind) for _ in range(4)]
         self.expected[-1].append((kind, items[2]))
         spelled = ", ".join(literal(kind, item) for item in items)
         return [part.format(type=kind, name=name, value=literal(kind, items[2]),
-                            items=f"{{ {spelled} }}") for part in self.rng.choice(FORMS)]
+                            items=f"{{ {spelled} }}") for part in form]
 
     def probe(self, number):
         count = self.rng.choice([1, 2, 3, 4, 6, 9, 12])

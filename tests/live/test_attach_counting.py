@@ -1,11 +1,10 @@
 """Filters and aggregates are exact, and every hit is accounted for."""
 
 import json
-import os
 import signal
 import subprocess
 
-from harness import GUEST, Program, cases, equal
+from harness import GUEST, Program, cases, equal, host_only
 
 FLOOD = Program("attach/flood.c", flags="-O2 -pthread")
 MIXED = Program("attach/mixed.c")
@@ -37,6 +36,7 @@ def test_filter(t):
     equal(fates(result.summary), (2, 98, 0))
 
 
+@host_only
 def test_filter_does_not_take_an_unreadable_string_for_empty(t):
     result = t.attach("t:text(s:str)", "--filter", 's == ""', "--", t.copy(STRINGS))
     equal(result.args, [{"s": None}, {"s": ""}])
@@ -44,12 +44,14 @@ def test_filter_does_not_take_an_unreadable_string_for_empty(t):
     equal(fates(result.summary), (2, 7, 1))
 
 
+@host_only
 def test_filter_on_a_float(t):
     program = t.copy(MIXED)
     equal(t.attach("t:real", "--filter", "arg0 > 1", "--", program).args, [{"arg0": 1.5}])
     equal(t.attach("t:real", "--filter", "arg0 > 2", "--", program).args, [])
 
 
+@host_only
 @cases({"filter": ("--filter", "arg0 < 3", (1, 1, 2)), "sum": ("--sum", "arg0", (2, 0, 2)),
         "hist": ("--hist", "arg0", (2, 0, 2))})
 def test_an_unreadable_operand_is_not_zero(t, case):
@@ -59,6 +61,7 @@ def test_an_unreadable_operand_is_not_zero(t, case):
     assert "could not be read" in result.stderr
 
 
+@host_only
 def test_grep(t):
     program = t.copy(FLOOD)
     result = t.attach(N, "--grep", "^o.d$", "--filter", "i < 6", "--", program, 10)
@@ -78,6 +81,7 @@ def test_counts_are_exact_under_threads(t):
     equal(fates(result.summary), (4 * MANY, 0, 0))
 
 
+@host_only
 def test_count_by_thread_and_probe(t):
     result = t.attach(N, "--count-by", "probe, pid, tid", "--", t.copy(FLOOD), 100, 3)
     rows = counts(result)
@@ -85,6 +89,7 @@ def test_count_by_thread_and_probe(t):
     equal({(probe, pid != tid) for probe, pid, tid in rows}, {("t:n", True)})
 
 
+@host_only
 @cases({"few": ("t:p1?", range(10, 20)), "many": ("t:*", range(100))})
 def test_count_by_probe(t, case):
     result = t.attach(case[0], "--count-by", "probe", "--", t.copy(MANY_PROBES))
@@ -99,6 +104,7 @@ def test_histogram_beside_a_sum(t):
           [(-2**63, -1, 3), (0, 0, 1), (1, 1, 1), (2, 3, 2), (4, 7, 4), (8, 15, 1)])
 
 
+@host_only
 def test_sites_keep_their_types(t):
     program = t.copy(MIXED)
     equal(counts(t.attach("t:key", "t:real", "--count-by", "arg0", "--", program)),
@@ -107,6 +113,7 @@ def test_sites_keep_their_types(t):
     equal((row["count"], row["sum"]), (3, 253))
 
 
+@host_only
 def test_keys_that_cannot_be_read(t):
     result = t.attach("t:pointed", "t:bare", "--count-by", "arg0", "--", t.copy(MIXED))
     equal([(row["key"]["arg0"], row["count"], "errors" in row) for row in result.aggregates],
@@ -122,12 +129,14 @@ def test_string_keys_keep_their_marks(t):
     equal(rows["xxxx", False, True], 3)
 
 
+@host_only
 def test_typed_keys(t):
     result = t.attach("t:typed(letter:char, flags:hex, code:sym)", "--count-by",
                       "letter,flags,code", "--", t.copy(VALUES))
     equal(counts(result), {("x", 0xfffffffe, "indexed"): 1})
 
 
+@host_only
 def test_many_keys(t):
     result = t.attach(N, "--count-by", "i", "--", t.copy(FLOOD), MANY)
     equal(counts(result), {(i,): 1 for i in range(MANY)})
@@ -150,6 +159,7 @@ def test_stop_after_a_count(t, options):
     equal(fates(result.summary)[0], 7)
 
 
+@host_only
 def test_intervals_show_running_totals(t):
     tracer = t.start_attach(N, "--count-by", "probe", "-i", "20ms", "--", t.copy(FLOOD), 10**12)
     tracer.wait_until(lambda: len(tracer.aggregates) >= 3)
@@ -160,6 +170,7 @@ def test_intervals_show_running_totals(t):
     equal(fates(tracer.summary), (totals[-1], 0, 0))
 
 
+@host_only
 def test_each_thread_keeps_its_order(t):
     count = MANY // 5
     result = t.attach("t:n", "--", t.copy(FLOOD), count, 3)
@@ -183,6 +194,7 @@ def test_a_stalled_reader(t):
     assert summary["lost"] and "--buffer-size" in tracer.stderr
 
 
+@host_only
 def test_a_closed_pipe_ends_the_run(t):
     flood = t.copy(FLOOD)
     target = t.start(flood, 10**12)
@@ -193,12 +205,13 @@ def test_a_closed_pipe_ends_the_run(t):
     assert target.status is None
 
 
+@host_only
 def test_a_full_disk_is_an_error(t):
-    assert os.path.exists("/dev/full")
     result = t.sdtrace("attach", N, "-o", "/dev/full", "--", t.copy(FLOOD), 100, status=1)
     assert "space" in result.stderr and "0 printed" in result.stderr
 
 
+@host_only
 @cases([signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_with_an_exact_summary(t, number):
     target = t.start(t.copy(FLOOD), 10**12)

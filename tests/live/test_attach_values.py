@@ -49,17 +49,20 @@ def test_values(t):
                for event in result.events)
 
 
+@host_only
 @cases(LAYOUTS)
 def test_file_layouts(t, program):
     equal(listed(t.attach(*TYPED, "--", t.copy(program))), KNOWN_VALUES)
 
 
+@host_only
 def test_types_override_the_note(t):
     result = t.attach("t:widths(a:u8, b:u16, c:s8, d:u64, e:s8)", "--", t.copy(VALUES))
     equal(result.args, [{"a": 255, "b": 65534, "c": -3, "d": 2**64 - 4, "e": -1,
                          "arg5": 4294967295}])
 
 
+@host_only
 def test_a_site_named_twice_is_one_probe(t):
     program = t.copy(VALUES)
     result = t.attach("t:two", "t:tw*", f"{program}:t:two", f"usdt:{program}:two", "--", program)
@@ -101,6 +104,7 @@ def test_longest_strings_and_buffers(t):
     equal([args["s"] for args in result.args[10:12]], ["616263", "610062"])
 
 
+@host_only
 def test_text_is_one_harmless_line_an_event(t):
     result = t.sdtrace("attach", "t:text(s:str)", "--max-string", "24", "--", t.copy(STRINGS))
     lines = result.stdout_bytes.decode().splitlines()
@@ -132,7 +136,7 @@ def test_32_bit_program(t):
 
 
 def generated(seed, compiler, optimize, pie, linker, extra=""):
-    source = Generated(seed)
+    source = Generated(seed, float_constants=not extra)
     flags = f"{optimize} {'-pie -fpie' if pie else '-no-pie -fno-pie'} -fuse-ld={linker} {extra}"
     protection = " -mbranch-protection=standard" if seed % 2 else ""
     program = Program(text=source.text, compiler=compiler,
@@ -196,6 +200,7 @@ def test_libstdcxx(t):
     equal(len(result.args), 3)
 
 
+@host_only
 def test_python(t):
     script = t.write("calls.py", "import gc\n"
                                  "gc.disable()\n"

@@ -38,6 +38,7 @@ def test_nesting_and_unmatched_hits(t):
     equal(fates(result), [6, 3, 0, 2, 1])
 
 
+@host_only
 def test_a_filtered_start_keeps_its_end(t):
     result = t.attach(*PAIR, "--count-by", "id", "--filter", 'name == "outer"',
                       "--", t.copy(SPANS), "nested")
@@ -52,6 +53,7 @@ def test_pair_by_an_argument(t):
     equal(fates(t.attach(*PAIR, "--", program, "handed")), [0, 6, 0, 3, 3])
 
 
+@host_only
 def test_percentiles(t):
     result = t.attach(*PAIR, "--", t.copy(SPANS), "threads")
     [row] = result.aggregates
@@ -64,6 +66,7 @@ def test_percentiles(t):
                 <= highs[rank] * (1 + PERCENTILE_ERROR))
 
 
+@host_only
 def test_stop_after_a_count_of_spans(t):
     result = t.attach(*PAIR, "-n", 5, "--", t.copy(SPANS), "threads", status=None)
     equal([row["count"] for row in result.aggregates], [5])
@@ -101,6 +104,7 @@ def test_one_function(t):
     equal(fates(result), [8, 0, 0, 0, 0])
 
 
+@host_only
 def test_functions_by_glob(t):
     program = t.copy(SPANS)
     result = t.attach("--latency", f"uprobe:{program}:[be][en][gd]*", "--count-by", "probe",
