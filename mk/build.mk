@@ -35,7 +35,7 @@ BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 ASSETS := $(wildcard src/*/assets/*)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 EMBEDDED := $(BUILD)/embedded_routines.o $(BUILD)/embedded_assets.o
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(EMBEDDED)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(EMBEDDED) $(BUILD)/syscall_names.o
 
 LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 C_FLAGS = -std=gnu11 -D_GNU_SOURCE -iquote . -iquote src $(LIBRARY_FLAGS) $(WARNINGS) $(CPPFLAGS)
@@ -70,6 +70,10 @@ $(BUILD)/embedded_routines.o: $(BPF_OBJECTS)
 $(BUILD)/embedded_assets.o: $(ASSETS)
 $(EMBEDDED): $(BUILD)/%.o: mk/embed src/base/embedded.h $(FILES_STAMP)
 	mk/embed $* $(filter $(BPF_OBJECTS) $(ASSETS),$^) >$(@:.o=.c)
+	$(CC) $(C_FLAGS) $(SECTIONS) -c -o $@ $(@:.o=.c)
+
+$(BUILD)/syscall_names.o: mk/syscall-names src/runtime/kernel_names.h
+	$(CC) -dM -E -include asm/unistd.h -xc /dev/null | mk/syscall-names >$(@:.o=.c)
 	$(CC) $(C_FLAGS) $(SECTIONS) -c -o $@ $(@:.o=.c)
 
 clean:

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "runtime/kernel_names.h"
 
 #define NS_PER_SECOND ((int64_t)SECOND_NS)
 /* No machine has been up for thirty years, so a later time is TAI, counted from the epoch. */
@@ -184,14 +185,20 @@ static void add_inet(const struct blob *address, struct buffer *out)
 					       address->bytes, text, sizeof(text)));
 }
 
+/* The text whose index is the first member of a timestamp or a cgroup. */
+static const char *script_string(const struct printer *printer, struct datum value)
+{
+	uint64_t index = datum_bits(datum_part(value, 0));
+
+	return index < printer->script->strings.count ? printer->script->strings.items[index] : "";
+}
+
 static void add_timestamp(struct printer *printer, struct datum value, struct buffer *out)
 {
-	uint64_t format = datum_bits(datum_part(value, 0));
 	int64_t ns = (int64_t)datum_bits(datum_part(value, 1));
 
-	if (format < printer->script->strings.count)
-		printer_time(printer, printer->script->strings.items[format],
-			     ns > LONGEST_UPTIME_NS ? ns : ns + printer->boot_time_ns, out);
+	printer_time(printer, script_string(printer, value),
+		     ns > LONGEST_UPTIME_NS ? ns : ns + printer->boot_time_ns, out);
 }
 
 static void add_symbol(struct printer *printer, struct datum value, struct buffer *out)
@@ -346,6 +353,9 @@ void value_raw(struct printer *printer, struct datum value, struct buffer *out)
 	case TYPE_ERRNO:
 		buffer_add_text(out, strerror((int)datum_bits(value)));
 		break;
+	case TYPE_SYSCALL:
+		syscall_name((int64_t)datum_bits(value), out);
+		break;
 	case TYPE_MACADDR:
 		add_macaddr(datum_bits(value), out);
 		break;
@@ -368,6 +378,9 @@ void value_raw(struct printer *printer, struct datum value, struct buffer *out)
 	case TYPE_TIMESTAMP:
 		add_timestamp(printer, value, out);
 		break;
+	case TYPE_CGROUP:
+		cgroup_name(datum_bits(datum_part(value, 1)), script_string(printer, value), out);
+		break;
 	case TYPE_SYMBOL:
 		add_symbol(printer, value, out);
 		break;
@@ -378,8 +391,6 @@ void value_raw(struct printer *printer, struct datum value, struct buffer *out)
 			add_parts(printer, value, out);
 		else
 			buffer_add(out, value.bytes, strnlen(value.bytes, value.type->size));
-		break;
-	default:
 		break;
 	}
 }

@@ -17,7 +17,7 @@ usdt:./subject:subject:tick {
 LEAVES = {
     "int": ["arg0", "pid", "nsecs", "cpu", "@number", "*(int32 *)arg1", "len(@texts)"],
     "text": ["comm", '"abc"', '""', "probe", "str(arg1)", "@text"],
-    "pair": ['((int64)7, "seven")'],
+    "pair": ['((int64)2, "two")'],
     "test": ["arg0 > 4"],
 }
 FORMS = {

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from harness import ARCH, GUEST, SDTRACE, cases, equal, host_only, unprivileged
 from script_cases import SUBJECT
@@ -154,6 +155,18 @@ def test_system_takes_traced_strings_as_data(t):
     equal(result.stdout, "ready\n" + expected.replace("\033", "\\x1b"))
     assert f"{len(lines)} times: the command was not run" in result.stderr
     assert not (t.dir / "ran").exists()
+
+
+def test_kernel_names(t):
+    number = {"x86_64": 257, "aarch64": 56}[ARCH]
+    result = run(t, f"BEGIN {{ print((syscall_name({number}), syscall_name(-1))); }}"
+                 "BEGIN { print(cgroup_path(cgroup)); print(cgroup); }")
+    names, path, cgroup = result.stdout.splitlines()
+    equal(names, "(openat, -1)")
+    if " cgroup2 " in Path("/proc/self/mounts").read_text():
+        assert path.replace("unified:", "0::") in Path("/proc/self/cgroup").read_text().split("\n")
+    else:
+        equal(path, cgroup)
 
 
 def test_signal(t):
