@@ -35,7 +35,8 @@ BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 ASSETS := $(wildcard src/*/assets/*)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 EMBEDDED := $(BUILD)/embedded_routines.o $(BUILD)/embedded_assets.o
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(EMBEDDED) $(BUILD)/syscall_names.o
+GENERATED := $(EMBEDDED) $(BUILD)/syscall_names.o
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)
 
 LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 C_FLAGS = -std=gnu11 -D_GNU_SOURCE -iquote . -iquote src $(LIBRARY_FLAGS) $(WARNINGS) $(CPPFLAGS)

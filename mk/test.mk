@@ -21,7 +21,7 @@ $(CHECKED)/%.o: %.c
 	$(CHECKED_CC) $(C_FLAGS) $(SECTIONS) $(SANITIZE) -fsanitize=fuzzer-no-link -O1 \
 		-gline-tables-only -fno-omit-frame-pointer -MMD -MP -c -o $@ $<
 
-$(CHECKED)/all.a: $(CHECKED_OBJECTS) $(EMBEDDED) $(FILES_STAMP)
+$(CHECKED)/all.a: $(CHECKED_OBJECTS) $(GENERATED) $(FILES_STAMP)
 	@rm -f $@
 	@$(AR) qcsT $@ $(filter %.o,$^)
 
