@@ -491,6 +491,7 @@ static int complete(enum option_set command, struct options *options, struct err
 	    query_complete(&options->query, options->sink.format, err) ||
 	    check_query(command, options, err))
 		return -EINVAL;
+	options->query.is_recorded = command == FOR_RECORD;
 	options->target.inspect_only = command == FOR_EXPLAIN;
 	options->sink.aggregates = options->query.aggregates;
 	options->sink.has_stacks = options->query.has_stack;

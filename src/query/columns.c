@@ -49,6 +49,7 @@ static void add_argument(struct columns *columns, const struct query *query,
 			 argument - site->arguments);
 	/* An action notes failed reads by itself; a map does not. */
 	column->has_flag = query->is_latency || aggregates_in_kernel(query);
+	column->has_address = query->is_recorded && argument->format >= FORMAT_STRING;
 }
 
 static void add_label(struct columns *columns, const struct hit_kind *hit)
@@ -74,6 +75,11 @@ static void add_keys(struct columns *columns, const struct query *query, const s
 	}
 }
 
+void spell_task(const struct site *site, char *text, size_t size)
+{
+	snprintf(text, size, "reg(\"%s\")", site->image->arch->registers[site->task_register].name);
+}
+
 static void add_event(struct columns *columns, const struct query *query,
 		      const struct hit_kind *hit)
 {
@@ -86,6 +92,8 @@ static void add_event(struct columns *columns, const struct query *query,
 		add_argument(columns, query, hit->end_site, &hit->end_site->retval);
 	if (query->is_latency)
 		add_label(columns, hit);
+	else if (query->is_recorded && hit->site->task_register)
+		spell_task(hit->site, add_expression(columns, "")->expression, EXPRESSION_SIZE);
 }
 
 void columns_init(struct columns *columns, const struct query *query, const struct hit_kind *hit)
@@ -128,7 +136,7 @@ void columns_describe(const struct columns *columns, struct buffer *out)
 
 static size_t field_count(const struct column *column)
 {
-	return *column->expression ? 1 + column->has_flag : 0;
+	return *column->expression ? 1 + column->has_flag + column->has_address : 0;
 }
 
 size_t columns_field_count(const struct columns *columns, bool with_end)
@@ -152,7 +160,9 @@ void columns_spell(const struct columns *columns, const char *held, struct buffe
 		for (size_t field = 0; field < field_count(column); field++) {
 			buffer_add_text(out, separator);
 			separator = ", ";
-			if (!held || column->is_from_end)
+			if (field && column->has_address)
+				buffer_printf(out, "__%s", column->expression);
+			else if (!held || column->is_from_end)
 				buffer_add_text(out,
 						field ? "__read_failed()" : column->expression);
 			else if (is_tuple)
@@ -238,6 +248,8 @@ const struct datum *columns_read(const struct columns *columns, const struct dat
 			read->values[i] = read_symbol(*fields, stacks, &read->names);
 		else
 			read->values[i] = read_number(column->argument, *fields);
+		if (column->has_address)
+			read->values[i].bits = datum_bits(fields[1]);
 		fields += field_count(column);
 	}
 	return fields;

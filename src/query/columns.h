@@ -17,14 +17,17 @@ enum {
 	COLUMN_FIRST_VALUE,
 };
 
-/* A span has a label too, after the values. */
+/* After the values, a span has its label, and a recorded Go event its goroutine. */
 #define MAX_COLUMNS (COLUMN_FIRST_VALUE + MAX_ARGUMENTS + 3)
 
+#define EXPRESSION_SIZE 32
+
 struct column {
-	char expression[32]; /* empty if the value is known beforehand */
+	char expression[EXPRESSION_SIZE]; /* empty if the value is known beforehand */
 	struct value constant;
 	const struct argument *argument; /* or NULL */
 	bool has_flag;			 /* a second field says whether a read failed */
+	bool has_address;		 /* or it has the address of the string or buffer */
 	bool is_from_end;		 /* of a span: computed at its end */
 };
 
@@ -47,6 +50,9 @@ static inline bool aggregates_in_kernel(const struct query *query)
 }
 
 void columns_init(struct columns *columns, const struct query *query, const struct hit_kind *hit);
+
+/* An expression for the goroutine at a site that has a task_register. */
+void spell_task(const struct site *site, char *text, size_t size);
 
 /* Text that is the same for hits whose columns have the same types and meaning. */
 void columns_describe(const struct columns *columns, struct buffer *out);

@@ -105,6 +105,8 @@ static int on_action(void *context, const struct action_record *record, struct e
 		.is_span = query->is_latency,
 		.duration_ns = take_sample(&rest, query->is_latency).bits,
 	};
+	if (query->is_recorded && record->site->task_register)
+		event.task = event.values[event.shape->value_count].bits;
 	if (live->read.stack && query->stack_mode == STACK_MODE_RAW) {
 		event.sample = live->read.stack->bytes;
 		event.sample_size = live->read.stack->length;

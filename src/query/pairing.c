@@ -41,16 +41,16 @@ static const char *write_pair_key(struct translation *translation, const struct 
 {
 	const struct selection *selection = translation->selection;
 	struct buffer *text = &translation->clause;
+	char task[EXPRESSION_SIZE] = "tid";
 
+	if (site->task_register)
+		spell_task(site, task, sizeof(task));
 	if (translation->query->pair_by)
 		buffer_add_text(text, "$pair = __pair;\n"
 				      "if (__read_failed()) { " COUNT_UNPAIRABLE " = count(); "
 				      "return; }\n");
-	else if (site->task_register)
-		buffer_printf(text, "$pair = (uint64)reg(\"%s\");\n",
-			      site->image->arch->registers[site->task_register].name);
 	else
-		buffer_add_text(text, "$pair = (uint64)tid;\n");
+		buffer_printf(text, "$pair = (uint64)%s;\n", task);
 	buffer_add_text(text, "$process = pid;\n");
 	/* A function that an exception leaves must not take the return of another. */
 	if (selection->times_functions && is_glob(selection->probes.items[PROBE_START]))

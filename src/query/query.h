@@ -50,7 +50,8 @@ struct query {
 	bool prints_spans;	 /* --slower-than, or --latency in a timeline */
 	uint64_t slower_than_ns; /* spans at least this long */
 
-	bool aggregates; /* aggregates come out, and no events */
+	bool aggregates;  /* aggregates come out, and no events */
+	bool is_recorded; /* events also keep what `report` may need: addresses, goroutines */
 	uint32_t string_limit, key_limit;
 };
 
