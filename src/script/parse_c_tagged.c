@@ -60,8 +60,11 @@ static void parse_fields(struct parser *parser, struct c_layout *layout)
 {
 	struct c_attributes shared = { 0 };
 	const struct type *base;
+	bool is_tagged;
 
 	parse_c_attributes(parser, &shared);
+	parse_c_qualifiers(parser);
+	is_tagged = parser_sees(parser, "struct") || parser_sees(parser, "union");
 	base = parse_c_specifiers(parser);
 	parse_c_attributes(parser, &shared);
 	do {
@@ -81,7 +84,7 @@ static void parse_fields(struct parser *parser, struct c_layout *layout)
 			field.bit_width = width;
 		}
 		parse_c_attributes(parser, &field.attributes);
-		if (field.name || field.is_bit_field || (base->kind == TYPE_STRUCT && !base->name))
+		if (field.name || field.is_bit_field || (is_tagged && !base->name))
 			vec_push(&layout->fields, field);
 	} while (parser_accept(parser, ","));
 	if (!parser_sees(parser, "}"))
