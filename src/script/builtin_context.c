@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/demangle.h"
 #include "bpf/stack.h"
 #include "script/builtins.h"
 
@@ -151,11 +152,18 @@ static const char *full_name_of(const struct site *site, struct arena *arena)
 static const char *function_of(const struct site *site, struct arena *arena)
 {
 	const struct symbol *function;
+	const char *name;
+	char *demangled;
 
 	if (site->kind != SITE_USDT)
 		return site->name;
 	function = site->image ? image_function_at(site->image, site->address) : NULL;
-	return function ? function->name : arena_printf(arena, "0x%" PRIx64, site->address);
+	if (!function)
+		return arena_printf(arena, "0x%" PRIx64, site->address);
+	demangled = demangle(function->name, true);
+	name = demangled ? arena_strdup(arena, demangled) : function->name;
+	free(demangled);
+	return name;
 }
 
 static struct node *site_text(struct checker *checker,
@@ -189,7 +197,11 @@ struct node *builtin_label(struct checker *checker, const struct builtin_call *c
 
 struct node *builtin_func(struct checker *checker, const struct builtin_call *call)
 {
-	(void)call;
+	const struct site *site = checker->site;
+
+	if (site && site->kind == SITE_USDT && !site->image && checker_is_internal(checker))
+		return check_fail(checker, call->syntax->span,
+				  "a recording does not hold the function of a USDT probe");
 	return site_text(checker, function_of);
 }
 

@@ -13,6 +13,7 @@
 
 #define MAX_SOURCE_BYTES (16 << 20)
 #define MAX_NESTING 1024
+#define MAX_OPERATIONS 1000000
 
 /* The names that C text defines, for one data model. */
 struct c_scope {

@@ -3,8 +3,8 @@
 #include "script/eval.h"
 
 /* In nodes made and expressions visited. A 2,000-line script takes about 50,000 a pass. */
-#define MAX_PASS_WORK 1000000
-#define MAX_TOTAL_WORK 8000000
+#define MAX_PASS_WORK MAX_OPERATIONS
+#define MAX_TOTAL_WORK (8UL * MAX_OPERATIONS)
 
 void *check_fail(struct checker *checker, struct span span, const char *format, ...)
 {

@@ -142,6 +142,9 @@ struct syntax_node *syntax_new(struct parser *parser, enum syntax_kind kind, str
 		syntax->children[i] = children[i];
 		syntax->depth = MAX(syntax->depth, children[i]->depth + 1);
 	}
+	if (++parser->parse->syntax_nodes > MAX_OPERATIONS)
+		parser_fail(parser, start, "the script has more than %d operations; split it",
+			    MAX_OPERATIONS);
 	if (syntax->depth > MAX_NESTING)
 		fail_too_deep(parser);
 	return syntax;

@@ -17,7 +17,7 @@ struct parse {
 	struct error *err;
 	bool failed;
 	uint32_t depth;
-	size_t expanded_tokens;
+	size_t expanded_tokens, syntax_nodes;
 	size_t included_bytes, included_count;
 	struct table included_once; /* by path */
 };
