@@ -165,20 +165,37 @@ int events_define(struct events *events, const struct batch *batch, struct error
 }
 
 /* Being open is enough to plant the probe and run the program: nothing is counted or sampled. */
-static int open_event(struct events *events, struct event *event, struct perf_event_attr attr,
-		      pid_t tid)
+static int open_disabled(const struct event *event, struct perf_event_attr attr, pid_t tid)
 {
-	int fd;
-
 	attr.type = PERF_TYPE_TRACEPOINT;
 	attr.config = event->id;
 	attr.disabled = 1;
-	fd = kernel_open_event(&attr, tid, tid < 0 ? 0 : -1);
-	if (fd >= 0 && !event->is_linked)
+	return kernel_open_event(&attr, tid, tid < 0 ? 0 : -1);
+}
+
+/* Never through an inherited event: the first heir to exit would take the program with it. */
+static int link_event(struct events *events, struct event *event, pid_t tid)
+{
+	int fd = open_disabled(event, (struct perf_event_attr){ 0 }, tid);
+
+	if (fd >= 0)
 		fd = link_perf_event(fd, event->program, event->cookie);
 	if (fd < 0)
 		return fd;
 	event->is_linked = true;
+	vec_push(&events->fds, fd);
+	return 0;
+}
+
+static int open_event(struct events *events, struct event *event, struct perf_event_attr attr,
+		      pid_t tid)
+{
+	int fd = event->is_linked ? 0 : link_event(events, event, tid);
+
+	if (!fd)
+		fd = open_disabled(event, attr, tid);
+	if (fd < 0)
+		return fd;
 	event->is_narrow = tid >= 0;
 	vec_push(&events->fds, fd);
 	return 0;
@@ -186,7 +203,8 @@ static int open_event(struct events *events, struct event *event, struct perf_ev
 
 int events_open_wide(struct events *events, struct event *event, struct error *err)
 {
-	int result = open_event(events, event, (struct perf_event_attr){ 0 }, -1);
+	int result = event->is_linked ? open_event(events, event, (struct perf_event_attr){ 0 }, -1)
+				      : link_event(events, event, -1);
 
 	return result ? error_from_attach(err, -result, event->site) : 0;
 }

@@ -272,7 +272,7 @@ static int open_narrow(struct links *links, size_t first, struct error *err)
 	while (events->fds.count > kept)
 		close(events->fds.items[--events->fds.count]);
 	for (size_t i = first; i < events->all.count; i++)
-		events->all.items[i].is_linked = false;
+		events->all.items[i].is_linked = events->all.items[i].is_narrow = false;
 	tell_wide(links, events->all.items[first].site->image,
 		  "the target has too many threads for the limit on open files (ulimit -n)");
 	return open_wide(events, first, err);

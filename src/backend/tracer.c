@@ -420,7 +420,7 @@ static int begin(struct tracer *tracer, struct error *err)
 	const struct tracer_client *client = tracer->client;
 	int result = 0;
 
-	tracer->control->start_ns = clock_read(CLOCK_BOOTTIME);
+	tracer->control->start_ns = clock_now();
 	vec_for_each(timed, &tracer->timed) {
 		if (!result && timed->probe->kind == PROBE_BEGIN)
 			result = loader_run(timed->program, err);
