@@ -50,6 +50,15 @@ static int read_script(const char *path, struct invocation *invocation, struct e
 			 strchr(path, '{') ? "; a script's text goes after -e" : "");
 }
 
+/* -l lists a pattern as a script that has that probe. A bare name is a USDT probe's. */
+static void read_pattern(const char *pattern, struct invocation *invocation)
+{
+	invocation->origin = "-l";
+	if (!strcmp(pattern, "usdt:*"))
+		pattern = "*";
+	buffer_printf(&invocation->text, "%s%s {}", strchr(pattern, ':') ? "" : "*:", pattern);
+}
+
 /* Takes the first word, unless there is -e. */
 static int find_script(const struct options *options, struct invocation *invocation, size_t *taken,
 		       struct error *err)
@@ -63,7 +72,7 @@ static int find_script(const struct options *options, struct invocation *invocat
 		return 0;
 	}
 	if (options->run.lists && (!first || (strpbrk(first, ":*") && access(first, F_OK)))) {
-		invocation->pattern = first ? first : "*";
+		read_pattern(first ? first : "*", invocation);
 		return 0;
 	}
 	if (first)
@@ -83,8 +92,9 @@ static bool is_program(const char *word, struct arena *arena)
 {
 	struct libraries search = { .arena = arena, .root_fd = -1 };
 
+	/* A path to nothing counts, or a mistyped COMMAND would trace every process. */
 	if (strchr(word, '/'))
-		return !access(word, X_OK);
+		return !access(word, X_OK) || access(word, F_OK);
 	return libraries_find_program(&search, getenv("PATH"), word);
 }
 

@@ -7,7 +7,6 @@
 struct invocation {
 	const char *origin; /* the script's file, or "stdin" */
 	struct buffer text;
-	const char *pattern; /* for -l, in place of a script */
 	VEC(const char *) parameters;
 	bool asks_for_help; /* --help among the named parameters */
 	struct runtime_options runtime;

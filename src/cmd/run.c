@@ -215,11 +215,7 @@ static int trace(struct run *run, int *status, struct error *err)
 
 static int list(struct run *run, struct error *err)
 {
-	const char *pattern = run->invocation.pattern;
-	int result =
-		pattern ? target_resolve(run->target, listing_probe(pattern, &run->options.arena),
-					 &run->sites, err)
-			: bind_probes(run, NULL, err);
+	int result = bind_probes(run, NULL, err);
 
 	if (!result)
 		result = writer_open(&run->writer, run->options.sink.path, err);
@@ -240,15 +236,15 @@ static int describe_parameters(struct run *run, struct error *err)
 
 static int perform(struct run *run, int *status, struct error *err)
 {
-	int result = run->invocation.pattern ? 0 : parse_script(run, err);
+	int result = parse_script(run, err);
 
 	if (result)
 		return result;
-	if (run->script && run->invocation.asks_for_help)
+	if (run->invocation.asks_for_help)
 		return describe_parameters(run, err);
 	run->options.target.types_wanted =
-		run->script ? script_uses_args(run->script) : run->options.verbose;
-	run->options.target.exact_site |= run->script && script_uses_registers(run->script);
+		script_uses_args(run->script) || (run->options.run.lists && run->options.verbose);
+	run->options.target.exact_site |= script_uses_registers(run->script);
 	result = target_new(&run->options.target, &run->target, err);
 	if (result)
 		return result;

@@ -7,25 +7,6 @@ struct line {
 	const struct site *site;
 };
 
-const char *listing_probe(const char *pattern, struct arena *arena)
-{
-	static const char *const short_names[][2] = {
-		{ "u:", "uprobe:" },
-		{ "ur:", "uretprobe:" },
-		{ "U:", "usdt:" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(short_names); i++) {
-		size_t length = strlen(short_names[i][0]);
-
-		if (!strncmp(pattern, short_names[i][0], length))
-			return arena_printf(arena, "%s%s", short_names[i][1], pattern + length);
-	}
-	if (!strcmp(pattern, "usdt:*"))
-		return "*:*";
-	return strchr(pattern, ':') ? pattern : arena_printf(arena, "*:%s", pattern);
-}
-
 static const char *probe_name(const struct site *site, struct arena *arena)
 {
 	if (site->kind == SITE_USDT)

@@ -4,8 +4,5 @@
 #include "base/buffer.h"
 #include "target/site.h"
 
-/* The PROBE that a search pattern stands for. */
-const char *listing_probe(const char *pattern, struct arena *arena);
-
 /* Sorted, and each probe once, however many sites it has. */
 void listing_print(const struct sites *sites, bool with_arguments, struct buffer *out);

@@ -57,6 +57,7 @@ def test_includes(t):
     "parameters": (["--", "7", "--name=a"], "7 a\n", 0),
     "negative": (["--", "-7"], "-7 none\n", 0),
     "command": (["7", "--", "sh", "-c", "exit 5"], "7 none\n", 5),
+    "mistyped": (["7", "--", "./absent"], "7 none\n", 127),
     "both": (["--", "--name=a", "7", "--", "sh", "-c", "exit 5"], "7 a\n", 5),
     "quoted": (["-c", """sh -c 'exit "$0"' \\6""", "--", "7"], "7 none\n", 6),
 })
@@ -89,6 +90,8 @@ def test_lists_probes(t):
           "usdt:./subject:subject:deep\n    int32 arg0\n")
     equal(run(t, "BEGIN { } ur:./subject:add, u:./subject:out* { }", "-l").stdout,
           "uprobe:./subject:outer\nuretprobe:./subject:add\n")
+    equal(t.sdtrace("run", "-l", "dee*", "--", "./subject").stdout, "usdt:./subject:subject:deep\n")
+    assert "kprobe probes are not" in t.sdtrace("run", "-l", "kprobe:*", status=1).stderr
 
 
 @host_only
