@@ -30,7 +30,6 @@ static __always_inline uint64_t first_bytes(uint64_t word, int64_t count)
 	return word & ~(-1ULL << (count & 7) * 8 & is_partial) & ~is_past_end;
 }
 
-/* Returns the bytes that the copy takes in a record. */
 VERIFIED_ONCE(3) long blob_copy(uint64_t to, uint64_t from, uint64_t capacity)
 {
 	struct blob header = *(struct blob *)in_scratch(from);
@@ -41,7 +40,7 @@ VERIFIED_ONCE(3) long blob_copy(uint64_t to, uint64_t from, uint64_t capacity)
 	}
 	*(struct blob *)in_scratch(to) = header;
 	move(bytes_of(to), bytes_of(from), header.length);
-	return (long)sizeof(header) + ((header.length + WORD - 1) & -WORD);
+	return 0;
 }
 
 VERIFIED_ONCE(3) long blob_append(uint64_t to, uint64_t from, uint64_t capacity)
@@ -160,21 +159,32 @@ static long digest_step(uint32_t index __attribute__((unused)), struct digesting
 	return 0;
 }
 
-/* Adds bytes to the two words at `digest`. */
-VERIFIED_ONCE(3) long digest_bytes(uint64_t digest, uint64_t from, uint64_t size)
+/*
+ * Digests `size` bytes, or a blob if that is 0, into the two words at `digest`. They are where a
+ * key's earlier parts left them, unless it `starts` here. Places are in the hit's frame.
+ */
+VERIFIED_ONCE(5)
+long digest_part(uint64_t hit, uint64_t digest, uint64_t place, uint64_t size, uint64_t starts)
 {
-	uint64_t *lanes = in_scratch(digest);
-	struct digesting digesting = { lanes[0], lanes[1], from, (int64_t)size };
+	uint64_t *lanes = in_scratch(hit + digest);
+	struct digesting digesting = { lanes[0], lanes[1], hit + place, (int64_t)size };
 
-	bpf_loop((size + STEP - 1) / STEP, digest_step, &digesting, 0);
+	if (starts) {
+		digesting.low = control.seed[0];
+		digesting.high = control.seed[1];
+	}
+	if (!size)
+		digesting.remaining = (int64_t)sizeof(struct blob) + length_of(hit + place);
+	bpf_loop((digesting.remaining + STEP - 1ULL) / STEP, digest_step, &digesting, 0);
 	lanes[0] = digesting.low;
 	lanes[1] = digesting.high;
 	return 0;
 }
 
 /* The helper fills the rest with NULs, so the length is the count of the other bytes. */
-void read_comm(struct blob *blob)
+VERIFIED_ONCE(1) long read_comm(uint64_t to)
 {
+	struct blob *blob = in_scratch(to);
 	const uint64_t low_bits = 0x7f7f7f7f7f7f7f7fULL;
 	uint64_t *words = (uint64_t *)blob->bytes, filled = 0;
 
@@ -184,4 +194,5 @@ void read_comm(struct blob *blob)
 		filled += ((((words[i] & low_bits) + low_bits) | words[i]) & ~low_bits) >> 7;
 	blob->length = filled * 0x0101010101010101ULL >> 56;
 	blob->flags = 0;
+	return 0;
 }

@@ -1,4 +1,4 @@
-/* The start and the end of a hit: its scratch slot, its record, and the counting of both. */
+/* The start and the end of a hit: its scratch slot, and counting it. */
 #include "bpf/scratch.h"
 
 extern struct hit_counters counters[];
@@ -45,6 +45,7 @@ static __always_inline uint64_t start(uint64_t slot, uint64_t record, uint64_t w
 	*(struct hit *)in_scratch(offset) = (struct hit){ .slot = slot,
 							  .record_start = record,
 							  .record_end = record,
+							  .first_binding = NO_BINDING,
 							  .waits_for_ring = waits_for_ring };
 	return offset;
 }
@@ -93,53 +94,9 @@ void hit_end(struct hit *hit)
 #endif
 }
 
-static long try_to_send(uint32_t attempt __attribute__((unused)), uint64_t *offset)
+void count_lost_records(uint64_t count)
 {
-	struct hit *hit = in_scratch(*offset);
-	uint64_t size = at_most(hit->record_end - hit->record_start, CONSTANT(record_room));
-
-	if (ring_send(in_scratch(hit->record_start), size))
-		return 0;
-	hit->record_end = hit->record_start;
-	return 1;
-}
-
-static long note_dropped_action(uint32_t index __attribute__((unused)), uint64_t *offset)
-{
-	struct hit *hit = in_scratch(*offset);
-	struct map_action *action = in_scratch(hit->last_map_action);
-
-	if (!hit->last_map_action)
-		return 1;
-	count_in_state(action->dropped_word);
-	hit->last_map_action = action->earlier;
-	return 0;
-}
-
-VERIFIED_ONCE(1) long record_send(uint64_t offset)
-{
-	volatile struct hit *hit = in_scratch(offset);
-
-	if (hit->record_end == hit->record_start)
-		return 0;
-	bpf_loop(hit->waits_for_ring ? MOST_ITERATIONS : 1, try_to_send, &offset, 0);
-	if (hit->record_end != hit->record_start) {
-		__sync_fetch_and_add(&shared_counters()->lost_ring, hit->events ? hit->events : 1);
-		bpf_loop(MOST_ITERATIONS, note_dropped_action, &offset, 0);
-		hit->waits_for_ring = 0;
-	}
-	hit->record_end = hit->record_start;
-	hit->last_map_action = 0;
-	hit->events = 0;
-	return 0;
-}
-
-/* Sends what there is if `size` more bytes would not fit. */
-VERIFIED_ONCE(2) long record_make_room(uint64_t offset, uint64_t size)
-{
-	const struct hit *hit = in_scratch(offset);
-
-	return hit->record_end + size > offset ? record_send(offset) : 0;
+	__sync_fetch_and_add(&shared_counters()->lost_ring, count);
 }
 
 /* The first exit() gives the status. */

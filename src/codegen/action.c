@@ -1,124 +1,100 @@
 /* NODE_ACTION: appends a printf, an event or the like to the hit's record. */
 #include "codegen/generator.h"
 
-#define HEADER(field) ((int32_t)offsetof(struct action_header, field))
-#define MAP_ACTION(field) \
-	((int32_t)(sizeof(struct action_header) + offsetof(struct map_action, field)))
+/* A field that was computed before its action began, and the reads that failed meanwhile. */
+struct early_field {
+	uint32_t place, faults;
+};
 
-/* Computes a field, and sets its bit at `unreadable` if a read fails meanwhile. */
-static uint32_t gen_field(struct generator *g, const struct node *field, size_t index,
-			  uint32_t unreadable)
+static void call_on_hit(struct generator *g, const char *routine)
 {
-	struct survey survey = { 0 };
-	uint32_t faults, place;
+	emit_move(&g->as, R1, FRAME_OFFSET);
+	emit_call(&g->as, routine);
+}
 
-	survey_add(&survey, field);
-	if (!survey.reads_target)
-		return gen_place(g, field);
+static struct early_field compute_early(struct generator *g, const struct node *field)
+{
+	struct early_field early;
+
 	frame_load(g, R0, HIT(faults));
-	faults = frame_save(g, R0);
-	place = gen_place(g, field);
-	frame_load(g, R0, faults);
-	frame_load(g, R1, HIT(faults));
+	early.faults = frame_save(g, R0);
+	early.place = frame_take(g, type_storage(field->type));
+	gen_value(g, field, early.place);
+	frame_load(g, R0, HIT(faults));
+	frame_load(g, R1, early.faults);
 	emit_alu(&g->as, BPF_SUB, R0, R1);
-	emit_alu_number(&g->as, BPF_RSH, R0, 63);
-	emit_alu_number(&g->as, BPF_LSH, R0, (int64_t)index);
-	frame_load(g, R1, unreadable);
-	emit_alu(&g->as, BPF_OR, R0, R1);
-	frame_store(g, unreadable, R0);
-	return place;
+	frame_store(g, early.faults, R0);
+	return early;
 }
 
-static void point_at_record_end(struct generator *g)
+static void add_stored(struct generator *g, const struct type *type, uint32_t place)
 {
-	frame_load(g, HELD, HIT(record_end));
-	gen_scratch_pointer(g, HELD);
+	emit_number(&g->as, R2, place);
+	emit_number(&g->as, R3, type_is_blob(type) ? type->size : type_storage(type));
+	call_on_hit(g, type_is_blob(type) ? "action_add_blob" : "action_add_bytes");
 }
 
-static void append_header(struct generator *g, const struct action *action, uint32_t unreadable)
+static void add_early(struct generator *g, const struct type *type, struct early_field early)
 {
-	const struct body *body = g->scope.body;
-	struct assembler *as = &g->as;
+	frame_load(g, R0, HIT(faults));
+	frame_load(g, R1, early.faults);
+	emit_alu(&g->as, BPF_SUB, R0, R1);
+	frame_store(g, HIT(faults_before_field), R0);
+	add_stored(g, type, early.place);
+}
 
-	if (body->checks_record_room) {
-		emit_move(as, R1, FRAME_OFFSET);
-		emit_number(as, R2, action_size(action));
-		emit_call(as, "record_make_room");
-	}
-	point_at_record_end(g);
-	emit_store_number(as, 4, HELD, HEADER(action), (int32_t)action->index);
-	if (body->handler->timed) {
-		emit_number(as, R0, NO_BINDING);
+static void add_field(struct generator *g, const struct node *field)
+{
+	uint32_t free_place = g->scope.free_place;
+
+	if (type_is_scalar(field->type)) {
+		gen_scalar(g, field);
+		emit_move(&g->as, R2, R0);
+		call_on_hit(g, "action_add_scalar");
+	} else if (builtin_can_write_field(field)) {
+		gen_node(g, field, PLACE_OF_FIELD);
+		call_on_hit(g, "action_keep_blob");
 	} else {
-		frame_load(g, R0, HIT(first_binding));
-		emit_alu_number(as, BPF_ADD, R0, body->position);
+		add_stored(g, field->type, gen_place(g, field));
 	}
-	emit_store(as, 4, HELD, HEADER(binding), R0);
-	gen_copy(g, HELD, HEADER(unreadable), FRAME, unreadable, 8);
+	g->scope.free_place = free_place;
 }
 
-/* `written` bytes lie past the record's end already. */
-static void append_blob(struct generator *g, const struct type *type, uint32_t place,
-			uint32_t written)
+static void add_map(struct generator *g, const struct action *action)
 {
-	frame_load(g, HELD, HIT(record_end));
-	emit_alu_number(&g->as, BPF_ADD, HELD, written);
-	emit_move(&g->as, R1, HELD);
-	frame_offset(g, R2, place);
-	emit_number(&g->as, R3, type->size);
-	emit_call(&g->as, "blob_copy");
-	emit_alu(&g->as, BPF_ADD, HELD, R0);
-	frame_store(g, HIT(record_end), HELD);
-	gen_scratch_pointer(g, HELD);
+	bool has_epoch = action->map->is_reset;
+
+	emit_number(&g->as, R2, has_epoch ? gen_map_layout(g, action->map)->state_word : 0);
+	emit_number(&g->as, R3, action->kind != ACTION_PRINT_MAP);
+	emit_number(&g->as, R4, g->plan->layout->dropped_words.items[action->index]);
+	call_on_hit(g, "action_add_map");
 }
 
-static void append_map_action(struct generator *g, const struct action *action)
-{
-	struct assembler *as = &g->as;
-
-	emit_number(as, R0, EPOCH_NOW);
-	if (action->map->is_reset) {
-		gen_state_address(g, R1, gen_map_layout(g, action->map)->state_word);
-		emit_number(as, R0, action->kind != ACTION_PRINT_MAP);
-		emit_atomic(as, BPF_ADD | BPF_FETCH, R1, 0, R0);
-	}
-	emit_store(as, 8, HELD, MAP_ACTION(epoch), R0);
-	emit_store_number(as, 4, HELD, MAP_ACTION(dropped_word),
-			  (int32_t)g->plan->layout->dropped_words.items[action->index]);
-	frame_load(g, R0, HIT(last_map_action));
-	emit_store(as, 4, HELD, MAP_ACTION(earlier), R0);
-	frame_load(g, R0, HIT(record_end));
-	emit_alu_number(as, BPF_ADD, R0, sizeof(struct action_header));
-	frame_store(g, HIT(last_map_action), R0);
-	frame_add(g, HIT(record_end), (int32_t)action_size(action));
-}
-
-/* The fields are computed first, since a field may hold an action of its own. */
 void gen_action(struct generator *g, const struct node *node)
 {
 	const struct action *action = node->action;
-	uint32_t places[MAX_ACTION_FIELDS], unreadable = frame_take(g, 8);
-	uint32_t written = sizeof(struct action_header);
-	size_t count = action->field_count;
+	struct early_field early[MAX_ACTION_FIELDS];
+	struct survey fields = { 0 };
 
-	frame_store_number(g, unreadable, 0);
-	for (size_t i = 0; i < count; i++)
-		places[i] = gen_field(g, node->children[i], i, unreadable);
-	append_header(g, action, unreadable);
+	/* Actions are built in place, so one inside a field has to come first. */
+	for (size_t i = 0; i < action->field_count; i++)
+		survey_add(&fields, node->children[i]);
+	for (size_t i = 0; fields.record_bytes && i < action->field_count; i++)
+		early[i] = compute_early(g, node->children[i]);
+
+	emit_number(&g->as, R2, action->index);
+	emit_number(&g->as, R3, g->scope.body->position);
+	emit_number(&g->as, R4, action_size(action));
+	call_on_hit(g, "action_begin");
 	if (action_is_on_map(action))
-		return append_map_action(g, action);
-	for (size_t i = 0; i < count; i++) {
-		const struct type *type = action->fields[i];
-
-		if (type_is_blob(type)) {
-			append_blob(g, type, places[i], written);
-			written = 0;
-		} else {
-			gen_copy(g, HELD, written, FRAME, places[i], type_storage(type));
-			written += type_storage(type);
-		}
+		add_map(g, action);
+	for (size_t i = 0; i < action->field_count; i++) {
+		if (fields.record_bytes)
+			add_early(g, action->fields[i], early[i]);
+		else
+			add_field(g, node->children[i]);
 	}
-	frame_add(g, HIT(record_end), (int32_t)written);
+	gen_copy(g, FRAME, HIT(record_end), FRAME, HIT(field_end), 8);
 	if (action->kind == ACTION_EMIT)
 		frame_add(g, HIT(events), 1);
 }

@@ -118,35 +118,64 @@ static void gen_site_text(struct generator *g, const struct node *node, uint32_t
 	frame_copy(g, place, copy, node->type);
 }
 
+bool builtin_can_write_field(const struct node *node)
+{
+	return node->kind == NODE_CALL &&
+	       (node->builtin == BUILTIN_STRING || node->builtin == BUILTIN_BYTES ||
+		node->builtin == BUILTIN_COMM);
+}
+
+static void pass_place(struct generator *g, enum reg to, uint32_t place)
+{
+	if (place == PLACE_OF_FIELD)
+		frame_load(g, to, HIT(field_end));
+	else
+		frame_offset(g, to, place);
+}
+
+static bool operands_can_fail(const struct generator *g, const struct node *node)
+{
+	struct survey survey = { 0 };
+
+	for (size_t i = 0; i < node->child_count; i++)
+		survey_add(&survey, node->children[i]);
+	return survey.reads_target || (survey.fetches & g->scope.body->fallible_fetches);
+}
+
 /* A pointer that could not be read must not pass for NULL, nor such a length for 0. */
 static void gen_read_blob(struct generator *g, const struct node *node, uint32_t place)
 {
-	struct label is_known = { 0 }, done = { 0 };
+	bool can_fail = operands_can_fail(g, node);
+	struct label is_unknown = { 0 }, done = { 0 };
+	uint32_t faults = frame_take(g, 8);
 	struct assembler *as = &g->as;
-	uint32_t faults, address;
 
-	frame_load(g, R0, HIT(faults));
-	faults = frame_save(g, R0);
-	address = frame_take(g, 8);
-	gen_value(g, node->children[0], address);
-	if (node->child_count > 1)
-		gen_scalar(g, node->children[1]);
-	else
-		emit_number(as, R0, UINT64_MAX);
-	frame_load(g, R1, HIT(faults));
-	frame_load(g, R2, faults);
-	emit_jump_if(as, BPF_JEQ, R1, R2, &is_known);
-	frame_store_number(g, place, (uint64_t)BLOB_UNREADABLE << 32);
-	emit_jump(as, &done);
-
-	emit_label(as, &is_known);
+	if (can_fail)
+		gen_copy(g, FRAME, faults, FRAME, HIT(faults), 8);
+	if (node->child_count > 1) {
+		gen_operands(g, node);
+		emit_move(as, R4, R2);
+	} else {
+		gen_scalar(g, node->children[0]);
+		emit_number(as, R4, UINT64_MAX);
+	}
+	pass_place(g, R2, place);
+	if (can_fail) {
+		frame_load(g, R1, HIT(faults));
+		frame_load(g, R3, faults);
+		emit_jump_if(as, BPF_JNE, R1, R3, &is_unknown);
+	}
 	emit_move(as, R1, FRAME_OFFSET);
-	frame_offset(g, R2, place);
-	frame_load(g, R3, address);
-	emit_move(as, R4, R0);
+	emit_move(as, R3, R0);
 	emit_number(as, R5,
 		    WITH_FAILURE(node->type->size, gen_failure_word(g, node, FAILURE_READ)));
 	emit_call(as, node->builtin == BUILTIN_STRING ? "read_string" : "read_bytes");
+	emit_jump(as, &done);
+
+	emit_label(as, &is_unknown);
+	gen_scratch_pointer(g, R2);
+	emit_number(as, R1, (uint64_t)BLOB_UNREADABLE << 32);
+	emit_store(as, 8, R2, 0, R1);
 	emit_label(as, &done);
 }
 
@@ -220,7 +249,7 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 	case BUILTIN_ELAPSED:
 		return gen_elapsed(g);
 	case BUILTIN_COMM:
-		frame_address(g, R1, place);
+		pass_place(g, R1, place);
 		return emit_call(as, "read_comm");
 	case BUILTIN_LOAD_BIAS:
 		return frame_load(g, R0, g->scope.body->fetched[FETCH_LOAD_BIAS]);

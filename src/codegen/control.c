@@ -7,7 +7,6 @@
  */
 #include "codegen/generator.h"
 
-#define NODES_IN_A_PART 500
 /* Of the kernel's 8 frames, the deepest routine needs the rest. */
 #define DEEPEST_LOOP 4
 
@@ -31,8 +30,7 @@ enum part_ending {
 
 static const char *add_outline(struct generator *g, struct outline outline)
 {
-	outline.name = arena_printf(&g->plan->layout->arena, "%s_%zu",
-				    outline.end ? "part" : "loop", g->outlines.count);
+	outline.name = arena_printf(&g->plan->layout->arena, "outlined_%zu", g->outlines.count);
 	outline.scope = g->scope;
 	outline.scope.depth++;
 	if (g->as.is_reachable)
@@ -40,14 +38,48 @@ static const char *add_outline(struct generator *g, struct outline outline)
 	return outline.name;
 }
 
+void gen_call_part(struct generator *g, struct outline outline)
+{
+	emit_move(&g->as, R1, FRAME_OFFSET);
+	emit_call(&g->as, add_outline(g, outline));
+}
+
+void gen_begin_part(struct generator *g, const struct outline *part)
+{
+	emit_function(&g->as, part->name, 1);
+	emit_move(&g->as, FRAME_OFFSET, R1);
+	frame_enter(g);
+	g->scope.in_part = true;
+}
+
+static void exit_with(struct generator *g, struct label *label, int result)
+{
+	emit_label(&g->as, label);
+	emit_number(&g->as, R0, result);
+	emit_exit(&g->as);
+}
+
+static void write_statements(struct generator *g, const struct outline *part)
+{
+	struct label done = { 0 };
+
+	gen_begin_part(g, part);
+	for (size_t i = part->first; i < part->end; i++)
+		gen_discard(g, part->node->children[i]);
+	exit_with(g, &done, PART_DONE);
+	exit_with(g, g->scope.on_return, PART_RETURNS);
+	exit_with(g, g->scope.on_break, PART_BREAKS);
+	exit_with(g, g->scope.on_continue, PART_CONTINUES);
+}
+
 static void call_part(struct generator *g, const struct node *block, size_t first, size_t end,
 		      const struct survey *survey)
 {
 	struct assembler *as = &g->as;
 
-	emit_move(as, R1, FRAME_OFFSET);
-	emit_call(as,
-		  add_outline(g, (struct outline){ .node = block, .first = first, .end = end }));
+	gen_call_part(
+		g, (struct outline){
+			   .write = write_statements, .node = block, .first = first, .end = end });
 	if (survey->returns)
 		emit_jump_if_number(as, BPF_JEQ, R0, PART_RETURNS, g->scope.on_return);
 	if (survey->leaves_loop) {
@@ -117,125 +149,9 @@ static void gen_if(struct generator *g, const struct node *node, uint32_t place)
 	emit_label(&g->as, &done);
 }
 
-/* Leaves the callback in R2, what it is given in R3, and no flags in R4. */
-static void prepare_callback(struct generator *g, const struct node *loop, uint32_t words,
-			     const struct survey *survey)
-{
-	struct assembler *as = &g->as;
-	struct outline outline = { .node = loop,
-				   .place = words,
-				   .has_context = survey->needs_context };
-
-	if (g->scope.depth >= DEEPEST_LOOP)
-		gen_refuse(g, loop->span, "loops are nested too deeply for the kernel; use unroll");
-	emit_store(as, 8, R10, LINK_FRAME - LINK_SIZE, FRAME_OFFSET);
-	if (outline.has_context)
-		emit_store(as, 8, R10, LINK_CONTEXT - LINK_SIZE, CONTEXT);
-	emit_function_address(as, R2, add_outline(g, outline));
-	emit_move(as, R3, R10);
-	emit_alu_number(as, BPF_ADD, R3, -LINK_SIZE);
-	emit_number(as, R4, 0);
-}
-
-static void run_counted_loop(struct generator *g, const struct node *loop, uint32_t words,
-			     const struct survey *survey)
-{
-	struct label has_ended = { 0 };
-
-	if (loop->kind == NODE_FOR_RANGE) {
-		gen_value(g, loop->children[0], words + LOOP_NEXT);
-		gen_value(g, loop->children[1], words + LOOP_END);
-	}
-	frame_store_number(g, words + LOOP_HAS_ENDED, 0);
-	prepare_callback(g, loop, words, survey);
-	emit_number(&g->as, R1, MOST_ITERATIONS);
-	emit_helper(&g->as, BPF_FUNC_loop);
-	frame_load(g, R0, words + LOOP_HAS_ENDED);
-	emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &has_ended);
-	gen_count_failure(g, loop, FAILURE_LOOP_LIMIT);
-	emit_label(&g->as, &has_ended);
-}
-
-static void run_map_loop(struct generator *g, const struct node *loop, uint32_t words,
-			 const struct survey *survey)
-{
-	const struct map_layout *layout = gen_map_layout(g, loop->map);
-
-	if (!loop->map->key)
-		return gen_refuse(g, loop->span, "this map has no keys to go through");
-	if (loop->map->is_reset) {
-		gen_state_address(g, R0, layout->state_word);
-		gen_copy(g, FRAME, words + LOOP_END, R0, 0, 8);
-	}
-	frame_store_number(g, words + LOOP_NEXT, 0);
-	frame_add(g, HIT(map_loops), 1);
-	prepare_callback(g, loop, words, survey);
-	emit_symbol(&g->as, R1, layout->name, 0);
-	emit_helper(&g->as, BPF_FUNC_for_each_map_elem);
-	frame_add(g, HIT(map_loops), -1);
-	frame_load(g, R0, words + LOOP_NEXT);
-}
-
 static bool is_over_map(const struct node *loop)
 {
 	return loop->kind == NODE_FOR_MAP || loop->kind == NODE_MAP_LENGTH;
-}
-
-static void gen_loop(struct generator *g, const struct node *loop)
-{
-	uint32_t words = frame_take(g, LOOP_SIZE);
-	struct survey survey = { 0 };
-
-	survey_add(&survey, loop);
-	if (is_over_map(loop))
-		run_map_loop(g, loop, words, &survey);
-	else
-		run_counted_loop(g, loop, words, &survey);
-	if (survey.returns) {
-		frame_load(g, R0, HIT(has_returned));
-		emit_jump_if_number(&g->as, BPF_JNE, R0, 0, g->scope.on_return);
-	}
-}
-
-void gen_control(struct generator *g, const struct node *node, uint32_t place)
-{
-	switch (node->kind) {
-	case NODE_BLOCK:
-		return gen_block(g, node, place);
-	case NODE_IF:
-		return gen_if(g, node, place);
-	case NODE_BREAK:
-		return emit_jump(&g->as, g->scope.on_break);
-	case NODE_CONTINUE:
-		return emit_jump(&g->as, g->scope.on_continue);
-	case NODE_RETURN:
-		return emit_jump(&g->as, g->scope.on_return);
-	default:
-		return gen_loop(g, node);
-	}
-}
-
-static void exit_with(struct generator *g, struct label *label, int result)
-{
-	emit_label(&g->as, label);
-	emit_number(&g->as, R0, result);
-	emit_exit(&g->as);
-}
-
-static void write_part(struct generator *g, const struct outline *part)
-{
-	struct label done = { 0 };
-
-	emit_function(&g->as, part->name, 1);
-	emit_move(&g->as, FRAME_OFFSET, R1);
-	frame_enter(g);
-	g->scope.in_part = true;
-	for (size_t i = part->first; i < part->end; i++)
-		gen_discard(g, part->node->children[i]);
-	exit_with(g, &done, PART_DONE);
-	exit_with(g, g->scope.on_return, PART_RETURNS);
-	exit_with(g, g->scope.on_break, PART_BREAKS);
-	exit_with(g, g->scope.on_continue, PART_CONTINUES);
 }
 
 static void step_range(struct generator *g, const struct outline *loop)
@@ -312,6 +228,102 @@ static void write_callback(struct generator *g, const struct outline *loop)
 	exit_with(g, &done, 1);
 }
 
+/* Leaves the callback in R2, what it is given in R3, and no flags in R4. */
+static void prepare_callback(struct generator *g, const struct node *loop, uint32_t words,
+			     const struct survey *survey)
+{
+	struct assembler *as = &g->as;
+	struct outline outline = { .write = write_callback,
+				   .node = loop,
+				   .place = words,
+				   .has_context = survey->needs_context };
+
+	if (g->scope.depth >= DEEPEST_LOOP)
+		gen_refuse(g, loop->span, "loops are nested too deeply for the kernel; use unroll");
+	emit_store(as, 8, R10, LINK_FRAME - LINK_SIZE, FRAME_OFFSET);
+	if (outline.has_context)
+		emit_store(as, 8, R10, LINK_CONTEXT - LINK_SIZE, CONTEXT);
+	emit_function_address(as, R2, add_outline(g, outline));
+	emit_move(as, R3, R10);
+	emit_alu_number(as, BPF_ADD, R3, -LINK_SIZE);
+	emit_number(as, R4, 0);
+}
+
+static void run_counted_loop(struct generator *g, const struct node *loop, uint32_t words,
+			     const struct survey *survey)
+{
+	struct label has_ended = { 0 };
+
+	if (loop->kind == NODE_FOR_RANGE) {
+		gen_value(g, loop->children[0], words + LOOP_NEXT);
+		gen_value(g, loop->children[1], words + LOOP_END);
+	}
+	frame_store_number(g, words + LOOP_HAS_ENDED, 0);
+	prepare_callback(g, loop, words, survey);
+	emit_number(&g->as, R1, MOST_ITERATIONS);
+	emit_helper(&g->as, BPF_FUNC_loop);
+	frame_load(g, R0, words + LOOP_HAS_ENDED);
+	emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &has_ended);
+	gen_count_failure(g, loop, FAILURE_LOOP_LIMIT);
+	emit_label(&g->as, &has_ended);
+}
+
+static void run_map_loop(struct generator *g, const struct node *loop, uint32_t words,
+			 const struct survey *survey)
+{
+	const struct map_layout *layout = gen_map_layout(g, loop->map);
+
+	if (!loop->map->key)
+		return gen_refuse(g, loop->span, "this map has no keys to go through");
+	if (loop->map->is_reset) {
+		gen_state_address(g, R0, layout->state_word);
+		gen_copy(g, FRAME, words + LOOP_END, R0, 0, 8);
+	}
+	frame_store_number(g, words + LOOP_NEXT, 0);
+	frame_add(g, HIT(map_loops), 1);
+	prepare_callback(g, loop, words, survey);
+	emit_symbol(&g->as, R1, layout->name, 0);
+	emit_helper(&g->as, BPF_FUNC_for_each_map_elem);
+	frame_add(g, HIT(map_loops), -1);
+	frame_load(g, R0, words + LOOP_NEXT);
+}
+
+static void gen_loop(struct generator *g, const struct node *loop)
+{
+	uint32_t words = frame_take(g, LOOP_SIZE);
+	struct survey survey = { 0 };
+
+	survey_add(&survey, loop);
+	if (survey.returns)
+		frame_store_number(g, HIT(has_returned), 0);
+	if (is_over_map(loop))
+		run_map_loop(g, loop, words, &survey);
+	else
+		run_counted_loop(g, loop, words, &survey);
+	if (survey.returns) {
+		frame_load(g, R0, HIT(has_returned));
+		emit_jump_if_number(&g->as, BPF_JNE, R0, 0, g->scope.on_return);
+	}
+}
+
+void gen_control(struct generator *g, const struct node *node, uint32_t place)
+{
+	switch (node->kind) {
+	case NODE_BLOCK:
+		return gen_block(g, node, place);
+	case NODE_IF:
+		return gen_if(g, node, place);
+	case NODE_BREAK:
+		return emit_jump(&g->as, g->scope.on_break);
+	case NODE_CONTINUE:
+		return emit_jump(&g->as, g->scope.on_continue);
+	case NODE_RETURN:
+		return emit_jump(&g->as, g->scope.on_return);
+	default:
+		return gen_loop(g, node);
+	}
+}
+
 void gen_outlines(struct generator *g)
 {
 	for (size_t i = 0; i < g->outlines.count; i++) {
@@ -322,10 +334,7 @@ void gen_outlines(struct generator *g)
 		g->scope.on_break = &on_break;
 		g->scope.on_continue = &on_continue;
 		g->scope.on_return = &on_return;
-		if (outline.end)
-			write_part(g, &outline);
-		else
-			write_callback(g, &outline);
+		outline.write(g, &outline);
 	}
 	g->scope = (struct scope){ 0 };
 }

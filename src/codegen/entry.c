@@ -1,11 +1,12 @@
 /* A program's entry point: admit the hit, fetch the site's operands, run its handlers, send. */
+#include <string.h>
+
 #include "codegen/route.h"
 
 /* What one hit's actions may take, beyond the largest of them, before a record is sent early. */
-#define RECORD_BYTES 32768
+#define RECORD_BYTES 16384
 
-/* Returns whether the actions may not all fit. */
-static bool reserve_record(struct generator *g, const struct survey *survey)
+static void reserve_record(struct generator *g, const struct survey *survey)
 {
 	uint32_t limit = RECORD_BYTES + survey->largest_action;
 	bool may_overflow = survey->repeats_actions || survey->record_bytes > limit;
@@ -13,11 +14,9 @@ static bool reserve_record(struct generator *g, const struct survey *survey)
 
 	if (room > g->area->record_room)
 		g->area->record_room = room;
-	return may_overflow;
 }
 
-/* `matched` is a place that is set if the predicate holds, or 0. */
-static void gen_handler(struct generator *g, struct body *body, uint32_t matched)
+static void gen_handler(struct generator *g, struct body *body)
 {
 	const struct handler *handler = body->handler;
 	struct scope outer = g->scope;
@@ -30,10 +29,12 @@ static void gen_handler(struct generator *g, struct body *body, uint32_t matched
 			frame_take(g, type_storage((*variable)->type));
 	g->scope.body = body;
 	g->scope.on_return = &done;
+	if (body->position && g->plan->script->is_internal)
+		gen_copy(g, FRAME, HIT(faults_asked), FRAME, HIT(faults), 8);
 	if (handler->predicate)
 		gen_jump_when(g, handler->predicate, false, &done);
-	if (matched)
-		frame_store_number(g, matched, 1);
+	if (body->matched)
+		frame_store_number(g, body->matched, 1);
 	gen_discard(g, handler->body);
 	emit_label(&g->as, &done);
 	g->scope = outer;
@@ -52,18 +53,23 @@ static const struct variant *variant_of(const struct route_slice *slice, size_t 
 	return slice->route->variants.entries.items[slice->first_variant + index].value;
 }
 
+/* Handlers of one probe at one site are given the same operands, which are fetched once. */
 static struct body *place_bodies(struct generator *g, const struct route *route)
 {
 	struct body *bodies =
 		arena_alloc(&g->plan->layout->arena, route->step_count, sizeof(*bodies));
-	bool checks_record_room = reserve_record(g, &route->survey);
 
+	reserve_record(g, &route->survey);
 	for (size_t i = 0; i < route->step_count; i++) {
-		bodies[i] = (struct body){ .handler = route->steps[i].handler,
+		const struct step *step = &route->steps[i];
+
+		bodies[i] = (struct body){ .handler = step->handler,
 					   .position = i,
-					   .stack_flags = route->stack_flags,
-					   .checks_record_room = checks_record_room };
-		for (uint64_t left = route->steps[i].fetches; left; left &= left - 1)
+					   .stack_flags = route->stack_flags };
+		if (step->fetched_by < i)
+			memcpy(bodies[i].fetched, bodies[step->fetched_by].fetched,
+			       sizeof(bodies->fetched));
+		for (uint64_t left = step->fetches; left; left &= left - 1)
 			bodies[i].fetched[__builtin_ctzll(left)] =
 				frame_take(g, sizeof(struct fetched));
 	}
@@ -76,6 +82,11 @@ static void gen_variant(struct generator *g, const struct route *route,
 	for (size_t i = 0; i < route->step_count; i++) {
 		const struct site *site = g->plan->bindings.items[variant->first_binding + i].site;
 
+		if (route->steps[i].fetched_by < i) {
+			bodies[i].fallible_fetches =
+				bodies[route->steps[i].fetched_by].fallible_fetches;
+			continue;
+		}
 		emit_comment(&g->as, site->label);
 		for (uint64_t left = route->steps[i].fetches; left; left &= left - 1) {
 			unsigned int fetch = __builtin_ctzll(left);
@@ -112,6 +123,36 @@ static bool can_be_filtered(const struct route *route, uint32_t probe)
 	return true;
 }
 
+static void write_bodies(struct generator *g, const struct outline *part)
+{
+	gen_begin_part(g, part);
+	for (size_t i = part->first; i < part->end; i++)
+		gen_handler(g, &part->bodies[i]);
+	emit_number(&g->as, R0, 0);
+	emit_exit(&g->as);
+}
+
+/* Many handlers on one site are cut into parts, as a long block is. */
+static void gen_bodies(struct generator *g, const struct route *route, struct body *bodies)
+{
+	for (size_t next = 0, end = 0; next < route->step_count; next = end) {
+		struct survey survey = { 0 };
+
+		for (; route->survey.nodes > NODES_IN_A_PART && end < route->step_count; end++) {
+			survey_add_handler(&survey, bodies[end].handler);
+			if (survey.nodes > NODES_IN_A_PART || survey.needs_context)
+				break;
+		}
+		if (end > next)
+			gen_call_part(g, (struct outline){ .write = write_bodies,
+							   .bodies = bodies,
+							   .first = next,
+							   .end = end });
+		else
+			gen_handler(g, &bodies[end++]);
+	}
+}
+
 static void gen_handlers(struct generator *g, const struct route *route, struct body *bodies)
 {
 	uint32_t *matched = xcalloc(route->probe_count, sizeof(*matched));
@@ -122,14 +163,10 @@ static void gen_handlers(struct generator *g, const struct route *route, struct 
 		matched[probe] = frame_take(g, 8);
 		frame_store_number(g, matched[probe], 0);
 	}
-	for (size_t i = 0; i < route->step_count; i++) {
-		emit_comment(&g->as, "the handler");
-		if (i) {
-			frame_store_number(g, HIT(has_returned), 0);
-			gen_copy(g, FRAME, HIT(faults_asked), FRAME, HIT(faults), 8);
-		}
-		gen_handler(g, &bodies[i], matched[route->steps[i].probe]);
-	}
+	for (size_t i = 0; i < route->step_count; i++)
+		bodies[i].matched = matched[route->steps[i].probe];
+	emit_comment(&g->as, "the handlers");
+	gen_bodies(g, route, bodies);
 	for (uint32_t probe = 0; probe < route->probe_count; probe++) {
 		if (!matched[probe])
 			continue;
@@ -240,15 +277,15 @@ void gen_timed_program(struct generator *g, const struct handler *handler)
 	if (survey.needs_context)
 		gen_refuse(g, handler->body->span,
 			   "BEGIN, END and interval have no registers or stack; use a probe");
-	*body = (struct body){ .handler = handler,
-			       .checks_record_room = reserve_record(g, &survey) };
+	body->handler = handler;
+	reserve_record(g, &survey);
 	emit_function(&g->as, "sdtrace_timed", -1);
 	emit_number(&g->as, R1, handler->timed->kind != PROBE_INTERVAL);
 	emit_call(&g->as, "hit_begin_timed");
 	emit_move(&g->as, FRAME_OFFSET, R0);
 	frame_enter(g);
 	frame_take(g, sizeof(struct hit));
-	gen_handler(g, body, 0);
+	gen_handler(g, body);
 	send_record(g, &survey);
 	finish_program(g);
 }

@@ -235,12 +235,21 @@ void gen_value(struct generator *g, const struct node *node, uint32_t place)
 		frame_store(g, place, R0);
 }
 
+bool gen_is_in_frame(const struct generator *g, const struct node *node)
+{
+	if (node->kind == NODE_ARGUMENT)
+		return !(g->scope.body->fallible_fetches >> node->number % FETCH_RETVAL & 1);
+	return node->kind == NODE_VARIABLE;
+}
+
 uint32_t gen_place(struct generator *g, const struct node *node)
 {
 	uint32_t place;
 
 	if (node->kind == NODE_VARIABLE)
 		return g->scope.body->variables[node->variable->index];
+	if (gen_is_in_frame(g, node))
+		return g->scope.body->fetched[node->number % FETCH_RETVAL];
 	if (node->kind == NODE_MEMBER && type_is_tuple(node->children[0]->type))
 		return gen_place(g, node->children[0]) + node->member->offset;
 	place = frame_take(g, type_storage(node->type));

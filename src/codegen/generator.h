@@ -18,7 +18,13 @@
 #define FRAME_OFFSET R8 /* of the struct hit in the scratch, for routines */
 #define FRAME R9	/* the same as a pointer */
 
+/* About where the verifier is quickest for each instruction. */
+#define NODES_IN_A_PART 400
+
 #define HIT(field) ((uint32_t)offsetof(struct hit, field))
+
+/* Not in the frame but at the end of the record, for builtin_can_write_field(). */
+#define PLACE_OF_FIELD UINT32_MAX
 
 /* The programs that share one scratch map. */
 struct scratch_area {
@@ -32,9 +38,9 @@ struct body {
 	const struct handler *handler;
 	uint32_t position; /* among its tap's bindings */
 	uint32_t stack_flags;
-	bool checks_record_room;
 	uint32_t fetched[FETCH_COUNT]; /* places of struct fetched */
 	uint64_t fallible_fetches;
+	uint32_t matched;    /* a place that is set if the predicate holds, or 0 */
 	uint32_t *variables; /* places */
 };
 
@@ -47,11 +53,15 @@ struct scope {
 	struct label *on_break, *on_continue, *on_return;
 };
 
+struct generator;
+
 /* A function that is yet to be written. */
 struct outline {
 	const char *name;
+	void (*write)(struct generator *g, const struct outline *outline);
 	const struct node *node;
-	size_t first, end; /* a block's statements */
+	struct body *bodies;
+	size_t first, end; /* a block's statements, or bodies */
 	uint32_t place;	   /* of a loop's own words */
 	bool has_context;
 	struct scope scope;
@@ -92,6 +102,8 @@ void gen_copy(struct generator *g, enum reg to, uint32_t to_offset, enum reg fro
 /* expression.c */
 void gen_scalar(struct generator *g, const struct node *node);
 void gen_value(struct generator *g, const struct node *node, uint32_t place);
+/* Whether gen_place() needs no code for it. */
+bool gen_is_in_frame(const struct generator *g, const struct node *node);
 uint32_t gen_place(struct generator *g, const struct node *node);
 void gen_discard(struct generator *g, const struct node *node);
 /* Computes a node into R0 if it is a scalar, else into `place`. */
@@ -102,6 +114,8 @@ void gen_extend(struct generator *g, enum reg reg, const struct type *type);
 void gen_operator(struct generator *g, const struct node *node);
 void gen_jump_when(struct generator *g, const struct node *condition, bool truth,
 		   struct label *target);
+/* Leaves the first child in R0 and the second in R2. */
+void gen_operands(struct generator *g, const struct node *node);
 int alu_operation(enum operation operation);
 uint64_t gen_arithmetic_code(struct generator *g, const struct node *node);
 
@@ -110,10 +124,14 @@ void gen_convert(struct generator *g, const struct node *node, uint32_t place);
 enum number_form number_form(const struct type *type);
 
 /* builtin.c */
+bool builtin_can_write_field(const struct node *node);
 void gen_builtin(struct generator *g, const struct node *node, uint32_t place);
 
 /* control.c */
 void gen_control(struct generator *g, const struct node *node, uint32_t place);
+/* Calls a global function, whose code outline.write() gives later, after gen_begin_part(). */
+void gen_call_part(struct generator *g, struct outline outline);
+void gen_begin_part(struct generator *g, const struct outline *part);
 void gen_outlines(struct generator *g);
 
 /* map_code.c */

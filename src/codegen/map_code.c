@@ -24,23 +24,20 @@ void gen_state_address(struct generator *g, enum reg to, uint32_t word)
 }
 
 static void digest_value(struct generator *g, uint32_t digest, const struct type *type,
-			 uint32_t place)
+			 uint32_t place, bool starts)
 {
 	if (type_is_tuple(type) && type_holds_blob(type)) {
 		for (size_t i = 0; i < type->member_count; i++)
 			digest_value(g, digest, type->members[i].type,
-				     place + type->members[i].offset);
+				     place + type->members[i].offset, starts && !i);
 		return;
 	}
-	frame_offset(g, R1, digest);
-	frame_offset(g, R2, place);
-	if (type_is_blob(type)) {
-		emit_load(&g->as, 4, R3, FRAME, (int32_t)place);
-		emit_alu_number(&g->as, BPF_ADD, R3, sizeof(struct blob));
-	} else {
-		emit_number(&g->as, R3, type_storage(type));
-	}
-	emit_call(&g->as, "digest_bytes");
+	emit_move(&g->as, R1, FRAME_OFFSET);
+	emit_number(&g->as, R2, digest);
+	emit_number(&g->as, R3, place);
+	emit_number(&g->as, R4, type_is_blob(type) ? 0 : type_storage(type));
+	emit_number(&g->as, R5, starts);
+	emit_call(&g->as, "digest_part");
 }
 
 /* `whole_key` is where a digested key must be put, or 0 if anywhere will do. */
@@ -58,9 +55,7 @@ static struct access gen_key(struct generator *g, const struct node *node, uint3
 			gen_value(g, key, whole_key);
 		else
 			access.whole_key = gen_place(g, key);
-		emit_symbol(&g->as, R0, "control", 0);
-		gen_copy(g, FRAME, after_epoch, R0, offsetof(struct control, seed), DIGEST_SIZE);
-		digest_value(g, after_epoch, map->key, access.whole_key);
+		digest_value(g, after_epoch, map->key, access.whole_key, true);
 	} else if (key) {
 		gen_value(g, key, after_epoch);
 	}
@@ -323,6 +318,7 @@ static void gen_sample(struct generator *g, const struct node *node)
 {
 	const struct map *map = node->map;
 	bool is_histogram = map_bucket_count(map);
+	bool keeps_all = is_histogram && g->plan->script->is_internal;
 	uint32_t sample = frame_take(g, 8);
 	struct label full = { 0 };
 	struct access access;
@@ -333,11 +329,11 @@ static void gen_sample(struct generator *g, const struct node *node)
 	find_or_add_entry(g, &access, &full);
 	if (is_histogram)
 		count_in_bucket(g, map, sample);
-	if (map->kind == MAP_MIN || map->kind == MAP_HIST)
+	if (map->kind == MAP_MIN || keeps_all)
 		keep_extreme(g, map, sample, true);
-	if (map->kind == MAP_MAX || map->kind == MAP_HIST)
+	if (map->kind == MAP_MAX || keeps_all)
 		keep_extreme(g, map, sample, false);
-	if (map->kind != MAP_COUNT && map->kind != MAP_MIN && map->kind != MAP_MAX) {
+	if (map->kind == MAP_SUM || map->kind == MAP_AVG || map->kind == MAP_STATS || keeps_all) {
 		frame_load(g, R1, sample);
 		emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(total), R1);
 	}

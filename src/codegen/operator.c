@@ -23,8 +23,7 @@ uint64_t gen_arithmetic_code(struct generator *g, const struct node *node)
 			    divides ? gen_failure_word(g, node, FAILURE_DIVISION) : 0);
 }
 
-/* Leaves the left operand in R0 and the right one in R2. */
-static void gen_operands(struct generator *g, const struct node *node)
+void gen_operands(struct generator *g, const struct node *node)
 {
 	const struct node *right = node->children[1];
 	uint32_t left;
@@ -32,7 +31,7 @@ static void gen_operands(struct generator *g, const struct node *node)
 	gen_scalar(g, node->children[0]);
 	if (right->kind == NODE_CONSTANT)
 		return emit_number(&g->as, R2, right->number);
-	if (right->kind == NODE_VARIABLE)
+	if (gen_is_in_frame(g, right))
 		return frame_load(g, R2, gen_place(g, right));
 	left = frame_save(g, R0);
 	gen_scalar(g, right);
@@ -51,6 +50,11 @@ static void gen_arithmetic(struct generator *g, const struct node *node)
 	if (divides && !is_signed && right->kind == NODE_CONSTANT && right->number) {
 		gen_scalar(g, node->children[0]);
 		return emit_alu_number(as, code, R0, (int64_t)right->number);
+	}
+	if (!divides && right->kind == NODE_CONSTANT && code != BPF_LSH && code != BPF_RSH) {
+		gen_scalar(g, node->children[0]);
+		emit_alu_number(as, code, R0, (int64_t)right->number);
+		return gen_extend(g, R0, node->type);
 	}
 	gen_operands(g, node);
 	if (divides) {

@@ -19,7 +19,7 @@
 
 #define LARGEST_SLOT (2 << 20)
 #define SCRATCH_BYTES (2 << 20)
-#define FEWEST_SLOTS 256
+#define FEWEST_SLOTS 200
 #define MOST_SLOTS 1024
 #define SPARE_STATE_WORDS 1024
 

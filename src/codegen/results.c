@@ -61,7 +61,7 @@ static size_t decode_fields(struct action_record *record, uint64_t unreadable, c
 	size_t at = 0;
 
 	if (action_is_on_map(action)) {
-		if (size >= sizeof(struct map_action))
+		if (size >= sizeof(struct map_action) && action->map->is_reset)
 			record->epoch = ((const struct map_action *)bytes)->epoch;
 		return sizeof(struct map_action);
 	}

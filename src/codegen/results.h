@@ -29,8 +29,8 @@ struct map_entry {
 	struct datum key;   /* no type in a map without keys */
 	struct datum value; /* in a plain map */
 	uint64_t count;
-	uint64_t total;	      /* sum, avg, stats and histograms: the sum; min, max: the extreme */
-	uint64_t least, most; /* histograms: the extreme samples */
+	uint64_t total;	      /* sum, avg, stats, internal hist: the sum; min, max: the extreme */
+	uint64_t least, most; /* internal hist: the extreme samples */
 	const uint64_t *buckets; /* map_bucket_count() of them */
 };
 

@@ -69,34 +69,6 @@ static void add_to_key(struct buffer *key, uint64_t number)
 	buffer_add(key, &number, sizeof(number));
 }
 
-static struct route *find_route(struct routes *routes, const struct binding *bindings, size_t count,
-				struct buffer *key)
-{
-	const struct site *site = bindings->site;
-	struct route route = { .steps = arena_alloc(&routes->arena, count, sizeof(struct step)),
-			       .step_count = count };
-	struct table_entry *entry;
-
-	route.probe_count = number_probes(bindings, route.steps, count);
-	route.stack_flags = (site->uses_trampoline ? STACK_AT_TRAMPOLINE : 0) |
-			    (site->image->arch->word_size == 4 ? STACK_AT_32_BIT : 0);
-	key->length = 0;
-	add_to_key(key, route.stack_flags);
-	for (size_t i = 0; i < count; i++) {
-		add_to_key(key, (uintptr_t)route.steps[i].handler);
-		add_to_key(key, route.steps[i].probe);
-	}
-	entry = table_intern(&routes->routes, key->data, key->length);
-	if (entry->value)
-		return entry->value;
-	for (size_t i = 0; i < count; i++) {
-		route.survey.fetches = 0;
-		survey_add_handler(&route.survey, route.steps[i].handler);
-		route.steps[i].fetches = route.survey.fetches;
-	}
-	return entry->value = arena_copy(&routes->arena, &route, sizeof(route));
-}
-
 static void add_operand_to_key(struct buffer *key, struct operand operand)
 {
 	int16_t small[] = { operand.kind,	 operand.anchor, operand.extend,
@@ -106,6 +78,56 @@ static void add_operand_to_key(struct buffer *key, struct operand operand)
 
 	buffer_add(key, small, sizeof(small));
 	add_to_key(key, operand.offset);
+}
+
+/* The first of the bindings up to `last` whose site has the same operands as that one's. */
+static uint32_t first_alike(const struct binding *bindings, size_t last, struct table *seen,
+			    struct buffer *key)
+{
+	const struct site *site = bindings[last].site;
+	struct table_entry *entry;
+
+	key->length = 0;
+	add_operand_to_key(key, site_operand(site, FETCH_RETVAL));
+	for (size_t i = 0; i < site->argument_count; i++)
+		add_operand_to_key(key, site_operand(site, i));
+	entry = table_intern(seen, key->data, key->length);
+	if (!entry->value)
+		entry->value = (void *)&bindings[last];
+	return (const struct binding *)entry->value - bindings;
+}
+
+static struct route *find_route(struct routes *routes, const struct binding *bindings, size_t count,
+				struct buffer *key)
+{
+	const struct site *site = bindings->site;
+	struct route route = { .steps = arena_alloc(&routes->arena, count, sizeof(struct step)),
+			       .step_count = count };
+	struct table seen = { 0 };
+	struct table_entry *entry;
+
+	for (size_t i = 0; count > 1 && i < count; i++)
+		route.steps[i].fetched_by = first_alike(bindings, i, &seen, key);
+	table_free(&seen);
+	route.probe_count = number_probes(bindings, route.steps, count);
+	route.stack_flags = (site->uses_trampoline ? STACK_AT_TRAMPOLINE : 0) |
+			    (site->image->arch->word_size == 4 ? STACK_AT_32_BIT : 0);
+	key->length = 0;
+	add_to_key(key, route.stack_flags);
+	for (size_t i = 0; i < count; i++) {
+		add_to_key(key, (uintptr_t)route.steps[i].handler);
+		add_to_key(key, route.steps[i].probe);
+		add_to_key(key, route.steps[i].fetched_by);
+	}
+	entry = table_intern(&routes->routes, key->data, key->length);
+	if (entry->value)
+		return entry->value;
+	for (size_t i = 0; i < count; i++) {
+		route.survey.fetches = 0;
+		survey_add_handler(&route.survey, route.steps[i].handler);
+		route.steps[route.steps[i].fetched_by].fetches |= route.survey.fetches;
+	}
+	return entry->value = arena_copy(&routes->arena, &route, sizeof(route));
 }
 
 static struct variant *find_variant(struct routes *routes, struct route *route,

@@ -15,8 +15,9 @@ struct variant {
 /* One of the handlers that a route runs. */
 struct step {
 	const struct handler *handler;
-	uint64_t fetches;
-	uint32_t probe; /* several probes can be at one address, and each is a hit */
+	uint64_t fetches;    /* also for the later steps that it fetches for */
+	uint32_t fetched_by; /* the first step whose site has the same operands */
+	uint32_t probe;	     /* several probes can be at one address, and each is a hit */
 };
 
 struct route {

@@ -40,7 +40,6 @@ static void add(struct survey *survey, const struct node *node, bool in_loop)
 		survey->fetches |= 1ULL
 				   << (node->kind == NODE_RETVAL ? FETCH_RETVAL
 								 : node->number % FETCH_RETVAL);
-		survey->reads_target = true;
 		break;
 	case NODE_LOAD:
 		survey->reads_target = true;

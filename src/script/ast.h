@@ -246,6 +246,7 @@ struct script {
 	VEC(struct map *) maps;
 	VEC(struct action *) actions;
 	VEC(const char *) strings;
+	bool is_internal;	    /* made from attach's flags, whose histograms keep totals too */
 	bool uses_stacks;	    /* the backend must provide the stack routines' maps */
 	bool uses_symbols;	    /* addresses will need names */
 	uint32_t stack_frames;	    /* the most that any stack asks for */

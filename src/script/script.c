@@ -12,6 +12,7 @@ struct script *script_new(const struct script_options *options)
 	struct script_front *front = xcalloc(1, sizeof(*front));
 
 	script->front = front;
+	script->is_internal = options->is_internal;
 	front->options = *options;
 	config_set_defaults(&front->config);
 	vec_push(&front->units, arena_new(&front->arena, struct unit));
