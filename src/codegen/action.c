@@ -16,14 +16,11 @@ static struct early_field compute_early(struct generator *g, const struct node *
 {
 	struct early_field early;
 
-	frame_load(g, R0, HIT(faults));
-	early.faults = frame_save(g, R0);
+	early.faults = gen_watch_faults(g);
 	early.place = frame_take(g, type_storage(field->type));
 	gen_value(g, field, early.place);
-	frame_load(g, R0, HIT(faults));
-	frame_load(g, R1, early.faults);
-	emit_alu(&g->as, BPF_SUB, R0, R1);
-	frame_store(g, early.faults, R0);
+	gen_new_faults(g, early.faults);
+	frame_store(g, early.faults, R4);
 	return early;
 }
 
@@ -36,10 +33,8 @@ static void add_stored(struct generator *g, const struct type *type, uint32_t pl
 
 static void add_early(struct generator *g, const struct type *type, struct early_field early)
 {
-	frame_load(g, R0, HIT(faults));
-	frame_load(g, R1, early.faults);
-	emit_alu(&g->as, BPF_SUB, R0, R1);
-	frame_store(g, HIT(faults_before_field), R0);
+	gen_new_faults(g, early.faults);
+	frame_store(g, HIT(faults_before_field), R4);
 	add_stored(g, type, early.place);
 }
 

@@ -25,6 +25,7 @@ static const struct helper_value {
 	[BUILTIN_UID] = { BPF_FUNC_get_current_uid_gid, LOW_HALF, false },
 	[BUILTIN_GID] = { BPF_FUNC_get_current_uid_gid, HIGH_HALF, false },
 	[BUILTIN_CPU] = { BPF_FUNC_get_smp_processor_id, LOW_HALF, false },
+	[BUILTIN_NUMA] = { BPF_FUNC_get_numa_node_id, LOW_HALF, false },
 	[BUILTIN_CGROUP] = { BPF_FUNC_get_current_cgroup_id, WHOLE, false },
 	[BUILTIN_RAND] = { BPF_FUNC_get_prandom_u32, LOW_HALF, false },
 	[BUILTIN_JIFFIES] = { BPF_FUNC_jiffies64, WHOLE, false },
@@ -133,38 +134,27 @@ static void pass_place(struct generator *g, enum reg to, uint32_t place)
 		frame_offset(g, to, place);
 }
 
-static bool operands_can_fail(const struct generator *g, const struct node *node)
-{
-	struct survey survey = { 0 };
-
-	for (size_t i = 0; i < node->child_count; i++)
-		survey_add(&survey, node->children[i]);
-	return survey.reads_target || (survey.fetches & g->scope.body->fallible_fetches);
-}
-
 /* A pointer that could not be read must not pass for NULL, nor such a length for 0. */
 static void gen_read_blob(struct generator *g, const struct node *node, uint32_t place)
 {
-	bool can_fail = operands_can_fail(g, node);
+	bool can_fail = gen_can_fail(g, node->children[0]) ||
+			gen_can_fail(g, node->children[node->child_count - 1]);
 	struct label is_unknown = { 0 }, done = { 0 };
-	uint32_t faults = frame_take(g, 8);
+	uint32_t watch = can_fail ? gen_watch_faults(g) : 0;
 	struct assembler *as = &g->as;
 
-	if (can_fail)
-		gen_copy(g, FRAME, faults, FRAME, HIT(faults), 8);
 	if (node->child_count > 1) {
 		gen_operands(g, node);
-		emit_move(as, R4, R2);
 	} else {
 		gen_scalar(g, node->children[0]);
-		emit_number(as, R4, UINT64_MAX);
+		emit_number(as, R2, UINT64_MAX);
 	}
-	pass_place(g, R2, place);
 	if (can_fail) {
-		frame_load(g, R1, HIT(faults));
-		frame_load(g, R3, faults);
-		emit_jump_if(as, BPF_JNE, R1, R3, &is_unknown);
+		gen_new_faults(g, watch);
+		emit_jump_if_number(as, BPF_JNE, R4, 0, &is_unknown);
 	}
+	emit_move(as, R4, R2);
+	pass_place(g, R2, place);
 	emit_move(as, R1, FRAME_OFFSET);
 	emit_move(as, R3, R0);
 	emit_number(as, R5,
@@ -173,6 +163,7 @@ static void gen_read_blob(struct generator *g, const struct node *node, uint32_t
 	emit_jump(as, &done);
 
 	emit_label(as, &is_unknown);
+	pass_place(g, R2, place);
 	gen_scratch_pointer(g, R2);
 	emit_number(as, R1, (uint64_t)BLOB_UNREADABLE << 32);
 	emit_store(as, 8, R2, 0, R1);

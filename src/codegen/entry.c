@@ -24,11 +24,14 @@ static void gen_handler(struct generator *g, struct body *body)
 
 	body->variables =
 		arena_alloc(&g->plan->layout->arena, handler->variables.count, sizeof(uint32_t));
+	body->doubts =
+		arena_alloc(&g->plan->layout->arena, handler->variables.count, sizeof(uint32_t));
 	vec_for_each(variable, &handler->variables)
 		body->variables[(*variable)->index] =
 			frame_take(g, type_storage((*variable)->type));
 	g->scope.body = body;
 	g->scope.on_return = &done;
+	gen_find_doubts(g);
 	if (body->position && g->plan->script->is_internal)
 		gen_copy(g, FRAME, HIT(faults_asked), FRAME, HIT(faults), 8);
 	if (handler->predicate)

@@ -29,12 +29,12 @@ static void gen_bytes(struct generator *g, const struct node *node, uint32_t pla
 }
 
 /* An operand that could not be fetched is a failure only where it is used. */
-static void gen_fetched(struct generator *g, const struct node *node, unsigned int index)
+static void gen_fetched(struct generator *g, const struct node *node)
 {
-	uint32_t place = g->scope.body->fetched[index];
+	uint32_t place = g->scope.body->fetched[fetch_of(node)];
 	struct label is_there = { 0 };
 
-	if (g->scope.body->fallible_fetches >> index & 1) {
+	if (gen_can_fail(g, node)) {
 		frame_load(g, R0, place + offsetof(struct fetched, has_failed));
 		emit_jump_if_number(&g->as, BPF_JEQ, R0, 0, &is_there);
 		emit_move(&g->as, R1, FRAME_OFFSET);
@@ -148,6 +148,7 @@ static void gen_assign(struct generator *g, const struct node *node)
 {
 	uint32_t variable = g->scope.body->variables[node->variable->index];
 	const struct type *type = node->variable->type;
+	uint32_t watch = g->scope.body->doubts[node->variable->index] ? gen_watch_faults(g) : 0;
 
 	if (!node->child_count)
 		frame_zero(g, variable, type);
@@ -155,6 +156,8 @@ static void gen_assign(struct generator *g, const struct node *node)
 		gen_value(g, node->children[0], variable);
 	else /* The value may be made from the variable, so it is finished first. */
 		frame_copy(g, variable, gen_place(g, node->children[0]), type);
+	if (watch)
+		gen_keep_doubt(g, node->variable, watch);
 }
 
 static void dispatch(struct generator *g, const struct node *node, uint32_t place)
@@ -167,9 +170,8 @@ static void dispatch(struct generator *g, const struct node *node, uint32_t plac
 	case NODE_VARIABLE:
 		return gen_stored(g, node->type, gen_place(g, node), place);
 	case NODE_ARGUMENT:
-		return gen_fetched(g, node, node->number % FETCH_RETVAL);
 	case NODE_RETVAL:
-		return gen_fetched(g, node, FETCH_RETVAL);
+		return gen_fetched(g, node);
 	case NODE_REGISTER:
 		return emit_load(&g->as, 8, R0, CONTEXT, (int32_t)node->number);
 	case NODE_TUPLE:
@@ -238,7 +240,7 @@ void gen_value(struct generator *g, const struct node *node, uint32_t place)
 bool gen_is_in_frame(const struct generator *g, const struct node *node)
 {
 	if (node->kind == NODE_ARGUMENT)
-		return !(g->scope.body->fallible_fetches >> node->number % FETCH_RETVAL & 1);
+		return !gen_can_fail(g, node);
 	return node->kind == NODE_VARIABLE;
 }
 
@@ -246,10 +248,12 @@ uint32_t gen_place(struct generator *g, const struct node *node)
 {
 	uint32_t place;
 
-	if (node->kind == NODE_VARIABLE)
+	if (node->kind == NODE_VARIABLE) {
+		gen_raise_doubt(g, node->variable);
 		return g->scope.body->variables[node->variable->index];
+	}
 	if (gen_is_in_frame(g, node))
-		return g->scope.body->fetched[node->number % FETCH_RETVAL];
+		return g->scope.body->fetched[fetch_of(node)];
 	if (node->kind == NODE_MEMBER && type_is_tuple(node->children[0]->type))
 		return gen_place(g, node->children[0]) + node->member->offset;
 	place = frame_take(g, type_storage(node->type));

@@ -42,6 +42,7 @@ struct body {
 	uint64_t fallible_fetches;
 	uint32_t matched;    /* a place that is set if the predicate holds, or 0 */
 	uint32_t *variables; /* places */
+	uint32_t *doubts; /* by variable: a place that says that it came from a failed read, or 0 */
 };
 
 /* What holds at one point of the code. */
@@ -102,13 +103,22 @@ void gen_copy(struct generator *g, enum reg to, uint32_t to_offset, enum reg fro
 /* expression.c */
 void gen_scalar(struct generator *g, const struct node *node);
 void gen_value(struct generator *g, const struct node *node, uint32_t place);
-/* Whether gen_place() needs no code for it. */
+/* Whether gen_place() leaves R0 to R2 as they are. */
 bool gen_is_in_frame(const struct generator *g, const struct node *node);
 uint32_t gen_place(struct generator *g, const struct node *node);
 void gen_discard(struct generator *g, const struct node *node);
 /* Computes a node into R0 if it is a scalar, else into `place`. */
 void gen_node(struct generator *g, const struct node *node, uint32_t place);
 void gen_extend(struct generator *g, enum reg reg, const struct type *type);
+
+/* fallible.c. The code from these changes only R3 to R5. */
+bool gen_can_fail(const struct generator *g, const struct node *node);
+void gen_find_doubts(struct generator *g);
+uint32_t gen_watch_faults(struct generator *g);
+/* Leaves in R4 the number of faults since the watch was set. */
+void gen_new_faults(struct generator *g, uint32_t watch);
+void gen_raise_doubt(struct generator *g, const struct variable *variable);
+void gen_keep_doubt(struct generator *g, const struct variable *variable, uint32_t watch);
 
 /* operator.c */
 void gen_operator(struct generator *g, const struct node *node);

@@ -13,6 +13,11 @@ struct access {
 	uint32_t whole_key; /* the place of the script's */
 };
 
+/* The ways in which an update does not happen. */
+struct refusals {
+	struct label is_full, is_in_doubt;
+};
+
 const struct map_layout *gen_map_layout(const struct generator *g, const struct map *map)
 {
 	return &g->plan->layout->maps.items[map->index];
@@ -131,15 +136,48 @@ static void find_or_add_entry(struct generator *g, const struct access *access, 
 	emit_label(as, &found);
 }
 
-static void finish_update(struct generator *g, const struct node *node, struct label *full)
+/* A blob shows that it could not be read. Anything else would pass for 0, so it is not stored. */
+static bool can_hide_failure(const struct generator *g, const struct node *node)
+{
+	if (node->kind != NODE_TUPLE)
+		return !type_is_blob(node->type) && gen_can_fail(g, node);
+	for (size_t i = 0; i < node->child_count; i++)
+		if (can_hide_failure(g, node->children[i]))
+			return true;
+	return false;
+}
+
+/* Computes the first child into `place`, and then the key. */
+static struct access begin_update(struct generator *g, const struct node *node, uint32_t place,
+				  uint32_t whole_key, struct refusals *refusals)
+{
+	bool is_watched = false;
+	struct access access;
+	uint32_t watch = 0;
+
+	for (size_t i = 0; i < node->child_count && !g->plan->script->is_internal; i++)
+		is_watched |= can_hide_failure(g, node->children[i]);
+	if (is_watched)
+		watch = gen_watch_faults(g);
+	if (node->map->kind != MAP_COUNT)
+		gen_value(g, node->children[0], place);
+	access = gen_key(g, node, whole_key);
+	if (is_watched) {
+		gen_new_faults(g, watch);
+		emit_jump_if_number(&g->as, BPF_JNE, R4, 0, &refusals->is_in_doubt);
+	}
+	return access;
+}
+
+static void finish_update(struct generator *g, const struct node *node, struct refusals *refusals)
 {
 	struct label done = { 0 };
 
-	if (!full->last_jump)
-		return;
 	emit_jump(&g->as, &done);
-	emit_label(&g->as, full);
-	gen_count_failure(g, node, FAILURE_MAP_FULL);
+	emit_label(&g->as, &refusals->is_full);
+	if (g->as.is_reachable)
+		gen_count_failure(g, node, FAILURE_MAP_FULL);
+	emit_label(&g->as, &refusals->is_in_doubt);
 	emit_number(&g->as, R0, 0);
 	emit_label(&g->as, &done);
 }
@@ -218,24 +256,24 @@ static void gen_set(struct generator *g, const struct node *node)
 {
 	const struct map_layout *layout = gen_map_layout(g, node->map);
 	uint32_t value = frame_take(g, layout->value_size);
-	struct label full = { 0 };
+	struct refusals refusals = { 0 };
 	struct access access;
 
-	gen_value(g, node->children[0], value);
-	access = gen_key(g, node, value + layout->key_offset);
+	access = begin_update(g, node, value, value + layout->key_offset, &refusals);
 	if (!layout->name || layout->has_digest)
 		frame_store_number(g, value + layout->present_offset, 1);
 	if (!layout->name) {
 		gen_state_address(g, R0, layout->state_word);
-		return gen_copy(g, R0, 0, FRAME, value, layout->value_size);
+		gen_copy(g, R0, 0, FRAME, value, layout->value_size);
+		return finish_update(g, node, &refusals);
 	}
 	pass_map_and_key(g, &access);
 	frame_address(g, R3, value);
 	emit_number(&g->as, R4, BPF_ANY);
 	emit_helper(&g->as, BPF_FUNC_map_update_elem);
 	emit_extend(&g->as, R0, 4, false);
-	emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &full);
-	finish_update(g, node, &full);
+	emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &refusals.is_full);
+	finish_update(g, node, &refusals);
 }
 
 static void gen_update(struct generator *g, const struct node *node)
@@ -243,12 +281,11 @@ static void gen_update(struct generator *g, const struct node *node)
 	int code = alu_operation(node->operation);
 	uint32_t operand = frame_take(g, 8);
 	struct assembler *as = &g->as;
-	struct label full = { 0 };
+	struct refusals refusals = { 0 };
 	struct access access;
 
-	gen_value(g, node->children[0], operand);
-	access = gen_key(g, node, 0);
-	find_or_add_entry(g, &access, &full);
+	access = begin_update(g, node, operand, 0, &refusals);
+	find_or_add_entry(g, &access, &refusals.is_full);
 	frame_load(g, R2, operand);
 	if (code == BPF_ADD || code == BPF_SUB || code == BPF_AND || code == BPF_OR ||
 	    code == BPF_XOR) {
@@ -274,7 +311,7 @@ static void gen_update(struct generator *g, const struct node *node)
 		}
 	}
 	gen_extend(g, R0, node->map->value);
-	finish_update(g, node, &full);
+	finish_update(g, node, &refusals);
 }
 
 static void count_in_bucket(struct generator *g, const struct map *map, uint32_t sample)
@@ -320,13 +357,11 @@ static void gen_sample(struct generator *g, const struct node *node)
 	bool is_histogram = map_bucket_count(map);
 	bool keeps_all = is_histogram && g->plan->script->is_internal;
 	uint32_t sample = frame_take(g, 8);
-	struct label full = { 0 };
+	struct refusals refusals = { 0 };
 	struct access access;
 
-	if (map->kind != MAP_COUNT)
-		gen_value(g, node->children[0], sample);
-	access = gen_key(g, node, 0);
-	find_or_add_entry(g, &access, &full);
+	access = begin_update(g, node, sample, 0, &refusals);
+	find_or_add_entry(g, &access, &refusals.is_full);
 	if (is_histogram)
 		count_in_bucket(g, map, sample);
 	if (map->kind == MAP_MIN || keeps_all)
@@ -339,7 +374,7 @@ static void gen_sample(struct generator *g, const struct node *node)
 	}
 	emit_number(&g->as, R1, 1);
 	emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(count), R1);
-	finish_update(g, node, &full);
+	finish_update(g, node, &refusals);
 }
 
 void gen_map_operation(struct generator *g, const struct node *node, uint32_t place)

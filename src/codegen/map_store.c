@@ -192,7 +192,7 @@ static void remove_entry(struct walk *walk, const char *key, const char *value)
 	bpf_map_delete_elem(walk->fd, key);
 }
 
-/* The key moves to the present epoch, unless a probe has used it there already. */
+/* The key moves to the next epoch, unless a probe has used it there already. */
 static void zero_entry(struct walk *walk, const char *key, const char *value)
 {
 	const struct map_layout *layout = walk->layout;
@@ -202,7 +202,7 @@ static void zero_entry(struct walk *walk, const char *key, const char *value)
 	memset(new_value, 0, layout->present_offset);
 	memcpy(new_key, key, layout->key_size);
 	if (walk->map->is_reset) {
-		uint64_t epoch = current_epoch(walk->results, walk->map);
+		uint64_t epoch = walk->epoch + 1;
 
 		memcpy(new_key, &epoch, sizeof(epoch));
 		remove_entry(walk, key, value);

@@ -16,7 +16,6 @@ uint32_t action_size(const struct action *action)
 static void note_call(struct survey *survey, enum builtin builtin)
 {
 	survey->needs_context |= builtin == BUILTIN_STACK;
-	survey->reads_target |= builtin == BUILTIN_STRING || builtin == BUILTIN_BYTES;
 	if (builtin == BUILTIN_LOAD_BIAS)
 		survey->fetches |= 1ULL << FETCH_LOAD_BIAS;
 }
@@ -37,12 +36,7 @@ static void add(struct survey *survey, const struct node *node, bool in_loop)
 	switch (node->kind) {
 	case NODE_ARGUMENT:
 	case NODE_RETVAL:
-		survey->fetches |= 1ULL
-				   << (node->kind == NODE_RETVAL ? FETCH_RETVAL
-								 : node->number % FETCH_RETVAL);
-		break;
-	case NODE_LOAD:
-		survey->reads_target = true;
+		survey->fetches |= 1ULL << fetch_of(node);
 		break;
 	case NODE_REGISTER:
 		survey->needs_context = true;

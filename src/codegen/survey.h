@@ -8,11 +8,17 @@
 #define FETCH_LOAD_BIAS 63
 #define FETCH_COUNT 64
 
+/* Of a NODE_ARGUMENT or NODE_RETVAL. */
+static inline unsigned int fetch_of(const struct node *node)
+{
+	return node->kind == NODE_RETVAL ? FETCH_RETVAL : node->number % FETCH_RETVAL;
+}
+
 struct survey {
 	size_t nodes;
 	size_t loops;
 	uint64_t fetches; /* bit N: argument N, or a FETCH_ value */
-	bool needs_context, reads_target, returns, leaves_loop;
+	bool needs_context, returns, leaves_loop;
 	uint64_t record_bytes; /* at most, if each action runs once */
 	uint32_t largest_action;
 	bool repeats_actions;
