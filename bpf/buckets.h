@@ -29,5 +29,5 @@ static inline uint64_t hist_bucket_start(uint64_t bucket, uint64_t bits)
 	uint64_t position = bucket - 1, group = position >> bits;
 	uint64_t shift = group ? group - 1 : 0;
 
-	return (position - (shift << bits)) << shift;
+	return shift < 64 ? (position - (shift << bits)) << shift : 0;
 }

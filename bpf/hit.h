@@ -21,7 +21,6 @@ struct hit {
 	uint64_t filtered, folded;
 	uint64_t first_binding;
 	uint64_t has_returned; /* carries `return` out of a loop's callback */
-	uint64_t map_loops;    /* these hold the RCU read lock, so reads must not sleep */
 	uint64_t waits_for_ring;
 };
 

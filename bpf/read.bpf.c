@@ -1,16 +1,31 @@
-/* Reads of the target's memory. A read that fails is counted, and never looks like a value. */
+/*
+ * Reads of the target's memory. A read that fails is counted, and never looks like a value.
+ *
+ * Only the helper that may sleep can read a page which the target has not touched. A loop over a
+ * map holds the RCU read lock and must not even contain it, so each read has an _awake twin.
+ */
 #include "bpf/scratch.h"
 
 /* No architecture that we run on has smaller pages. */
 #define PAGE_SIZE 4096
 
-/* Only the sleeping helper can read a page that the target has not touched. */
-static __always_inline long read_target(const struct hit *hit, void *to, uint64_t size,
-					uint64_t address)
+#define AND_AWAKE(name, arguments, parameters, call)          \
+	VERIFIED_ONCE(arguments) long name parameters         \
+	{                                                     \
+		const bool may_sleep = true;                  \
+		return call;                                  \
+	}                                                     \
+	VERIFIED_ONCE(arguments) long name##_awake parameters \
+	{                                                     \
+		const bool may_sleep = false;                 \
+		return call;                                  \
+	}
+
+static __always_inline long read_target(bool may_sleep, void *to, uint64_t size, uint64_t address)
 {
-	if (hit->map_loops)
-		return bpf_probe_read_user(to, size, (void *)address);
-	return bpf_copy_from_user(to, size, (void *)address);
+	if (may_sleep)
+		return bpf_copy_from_user(to, size, (void *)address);
+	return bpf_probe_read_user(to, size, (void *)address);
 }
 
 VERIFIED_ONCE(2) long note_fault(uint64_t hit, uint64_t failure)
@@ -30,21 +45,22 @@ VERIFIED_ONCE(3) long fetch_operand(uint64_t to, uint64_t address, uint64_t size
 	return (long)fetched->value;
 }
 
-VERIFIED_ONCE(4) long read_scalar(uint64_t hit, uint64_t address, uint64_t size, uint64_t failure)
+static __always_inline long scalar_at(bool may_sleep, uint64_t hit, uint64_t address, uint64_t size,
+				      uint64_t failure)
 {
 	long value = 0;
 
-	if (read_target(in_scratch(hit), &value, at_most(size, 8), address))
+	if (read_target(may_sleep, &value, at_most(size, 8), address))
 		note_fault(hit, failure);
 	return value;
 }
 
-VERIFIED_ONCE(4)
-long read_memory(uint64_t hit, uint64_t to, uint64_t address, uint64_t size_and_failure)
+static __always_inline long memory_at(bool may_sleep, uint64_t hit, uint64_t to, uint64_t address,
+				      uint64_t size_and_failure)
 {
 	uint64_t size = movable((uint32_t)size_and_failure);
 
-	if (read_target(in_scratch(hit), in_scratch(to), size, address))
+	if (read_target(may_sleep, in_scratch(to), size, address))
 		note_fault(hit, size_and_failure >> 32);
 	return 0;
 }
@@ -56,9 +72,8 @@ static __always_inline long mark(struct blob *blob, uint32_t flags)
 	return 0;
 }
 
-VERIFIED_ONCE(5)
-long read_bytes(uint64_t hit, uint64_t to, uint64_t address, uint64_t length,
-		uint64_t capacity_and_failure)
+static __always_inline long bytes_at(bool may_sleep, uint64_t hit, uint64_t to, uint64_t address,
+				     uint64_t length, uint64_t capacity_and_failure)
 {
 	struct blob *blob = in_scratch(to);
 	uint32_t capacity = capacity_and_failure;
@@ -68,14 +83,14 @@ long read_bytes(uint64_t hit, uint64_t to, uint64_t address, uint64_t length,
 	blob->flags = length > capacity ? BLOB_CUT : 0;
 	blob->length = length > capacity ? capacity : length;
 	if ((int64_t)length >= 0 &&
-	    !read_target(in_scratch(hit), blob->bytes, movable(blob->length), address))
+	    !read_target(may_sleep, blob->bytes, movable(blob->length), address))
 		return 0;
 	note_fault(hit, capacity_and_failure >> 32);
 	return mark(blob, BLOB_UNREADABLE);
 }
 
 struct string_read {
-	uint64_t hit, to, address, size;
+	uint64_t to, address, size;
 	long result;
 };
 
@@ -95,26 +110,25 @@ static long touch_page_and_retry(uint32_t page, struct string_read *read)
 	uint64_t address = (read->address & -PAGE_SIZE) + (uint64_t)page * PAGE_SIZE;
 	char byte;
 
-	if (read_target(in_scratch(read->hit), &byte, 1, page ? address : read->address))
+	if (read_target(true, &byte, 1, page ? address : read->address))
 		return 1;
 	read->result = read_present_pages(read);
 	return read->result > 0;
 }
 
 /* Up to the NUL, `limit` bytes or the capacity. Only the capacity cuts a string. */
-VERIFIED_ONCE(5)
-long read_string(uint64_t hit, uint64_t to, uint64_t address, uint64_t limit,
-		 uint64_t capacity_and_failure)
+static __always_inline long string_at(bool may_sleep, uint64_t hit, uint64_t to, uint64_t address,
+				      uint64_t limit, uint64_t capacity_and_failure)
 {
 	uint32_t capacity = capacity_and_failure;
-	struct string_read read = { hit, to, address, limit < capacity ? limit : capacity, 0 };
+	struct string_read read = { to, address, limit < capacity ? limit : capacity, 0 };
 	struct blob *blob = in_scratch(to);
 	char *last, next;
 
 	if (!address || !read.size)
 		return mark(blob, address ? 0 : BLOB_NULL);
 	read.result = read_present_pages(&read);
-	if (read.result <= 0)
+	if (read.result <= 0 && may_sleep)
 		bpf_loop(read.size / PAGE_SIZE + 2, touch_page_and_retry, &read, 0);
 	if (read.result <= 0) {
 		note_fault(hit, capacity_and_failure >> 32);
@@ -127,15 +141,25 @@ long read_string(uint64_t hit, uint64_t to, uint64_t address, uint64_t limit,
 
 	/* The helper put a NUL in place of the last byte, and may not read one more. */
 	last = in_scratch(to + sizeof(*blob) + read.size - 1);
-	read_target(in_scratch(hit), last, 1, address + read.size - 1);
+	read_target(may_sleep, last, 1, address + read.size - 1);
 	if (!*last)
 		return 0;
 	blob->length = read.size;
-	if (limit > capacity &&
-	    (read_target(in_scratch(hit), &next, 1, address + read.size) || next))
+	if (limit > capacity && (read_target(may_sleep, &next, 1, address + read.size) || next))
 		blob->flags = BLOB_CUT;
 	return 0;
 }
+
+AND_AWAKE(read_scalar, 4, (uint64_t hit, uint64_t address, uint64_t size, uint64_t failure),
+	  scalar_at(may_sleep, hit, address, size, failure))
+AND_AWAKE(read_memory, 4, (uint64_t hit, uint64_t to, uint64_t address, uint64_t size),
+	  memory_at(may_sleep, hit, to, address, size))
+AND_AWAKE(read_bytes, 5,
+	  (uint64_t hit, uint64_t to, uint64_t address, uint64_t size, uint64_t room),
+	  bytes_at(may_sleep, hit, to, address, size, room))
+AND_AWAKE(read_string, 5,
+	  (uint64_t hit, uint64_t to, uint64_t address, uint64_t limit, uint64_t room),
+	  string_at(may_sleep, hit, to, address, limit, room))
 
 long thread_pointer_64(uint64_t field_offset)
 {

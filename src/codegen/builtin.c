@@ -119,6 +119,13 @@ static void gen_site_text(struct generator *g, const struct node *node, uint32_t
 	frame_copy(g, place, copy, node->type);
 }
 
+void gen_call_reader(struct generator *g, const char *routine)
+{
+	if (g->scope.in_map_loop)
+		routine = arena_printf(&g->plan->layout->arena, "%s_awake", routine);
+	emit_call(&g->as, routine);
+}
+
 bool builtin_can_write_field(const struct node *node)
 {
 	return node->kind == NODE_CALL &&
@@ -159,7 +166,7 @@ static void gen_read_blob(struct generator *g, const struct node *node, uint32_t
 	emit_move(as, R3, R0);
 	emit_number(as, R5,
 		    WITH_FAILURE(node->type->size, gen_failure_word(g, node, FAILURE_READ)));
-	emit_call(as, node->builtin == BUILTIN_STRING ? "read_string" : "read_bytes");
+	gen_call_reader(g, node->builtin == BUILTIN_STRING ? "read_string" : "read_bytes");
 	emit_jump(as, &done);
 
 	emit_label(as, &is_unknown);

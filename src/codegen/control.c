@@ -280,11 +280,9 @@ static void run_map_loop(struct generator *g, const struct node *loop, uint32_t 
 		gen_copy(g, FRAME, words + LOOP_END, R0, 0, 8);
 	}
 	frame_store_number(g, words + LOOP_NEXT, 0);
-	frame_add(g, HIT(map_loops), 1);
 	prepare_callback(g, loop, words, survey);
 	emit_symbol(&g->as, R1, layout->name, 0);
 	emit_helper(&g->as, BPF_FUNC_for_each_map_elem);
-	frame_add(g, HIT(map_loops), -1);
 	frame_load(g, R0, words + LOOP_NEXT);
 }
 

@@ -63,7 +63,7 @@ static void gen_load(struct generator *g, const struct node *node, uint32_t plac
 		emit_move(as, R2, R0);
 		emit_number(as, R3, node->type->size);
 		emit_number(as, R4, failure);
-		emit_call(as, "read_scalar");
+		gen_call_reader(g, "read_scalar");
 		gen_extend(g, R0, node->type);
 		return;
 	}
@@ -73,7 +73,7 @@ static void gen_load(struct generator *g, const struct node *node, uint32_t plac
 	frame_offset(g, R2, place);
 	emit_move(as, R3, R0);
 	emit_number(as, R4, WITH_FAILURE(node->type->size, failure));
-	emit_call(as, "read_memory");
+	gen_call_reader(g, "read_memory");
 }
 
 /* A value in C layout, from behind a pointer into the frame. */

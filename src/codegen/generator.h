@@ -134,6 +134,8 @@ void gen_convert(struct generator *g, const struct node *node, uint32_t place);
 enum number_form number_form(const struct type *type);
 
 /* builtin.c */
+/* Calls a routine that reads the target's memory, or its twin that does not sleep. */
+void gen_call_reader(struct generator *g, const char *routine);
 bool builtin_can_write_field(const struct node *node);
 void gen_builtin(struct generator *g, const struct node *node, uint32_t place);
 
