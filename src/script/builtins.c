@@ -45,6 +45,7 @@ static const struct builtin_entry builtins[] = {
 	{ "jiffies", builtin_number64, 0, 0, IS_BARE, BUILTIN_JIFFIES },
 	{ "ncpus", builtin_number64, 0, 0, IS_BARE, BUILTIN_NCPUS },
 	{ "cpu", builtin_number32, 0, 0, IS_BARE, BUILTIN_CPU },
+	{ "numaid", builtin_number32, 0, 0, IS_BARE, BUILTIN_NUMA },
 	{ "rand", builtin_number32, 0, 0, IS_BARE, BUILTIN_RAND },
 	{ "nsecs", builtin_nsecs, 0, 1, IS_BARE, 0 },
 	{ "comm", builtin_comm, 0, 1, IS_BARE, 0 },
@@ -124,8 +125,6 @@ static const struct builtin_entry builtins[] = {
 	{ .name = "skboutput", .code = NEEDS_KERNEL },
 	{ .name = "socket_cookie", .code = NEEDS_KERNEL },
 	{ .name = "unwatch", .code = NEEDS_KERNEL },
-
-	{ .name = "numaid", .code = NOT_SUPPORTED },
 
 	{ .name = "tseries", .code = NOT_SUPPORTED },
 	{ .name = "typeinfo", .code = NOT_SUPPORTED },
