@@ -129,9 +129,15 @@ def test_jvm_collections(t):
             link.unlink()
             link.symlink_to(original.resolve())
 
-    result = run(t, "jvm-gc.bt", "--wait", "--", home / "bin/java", "-XX:+UseSerialGC", "-Xmn2m",
-                 "-Xlog:gc", "sun.security.tools.keytool.Main", "-showinfo", "-tls")
-    pauses = result.stdout.count("Pause Young")
+    java = t.start(home / "bin/java", "-XX:+UseSerialGC", "-Xmn2m", "-Xlog:gc",
+                   "-XX:+UnlockDiagnosticVMOptions", "-XX:+PauseAtStartup",
+                   "sun.security.tools.keytool.Main", "-showinfo", "-tls")
+    paused = t.dir / f"vm.paused.{java.pid}"
+    java.wait_until(paused.exists, "the JVM to pause")
+    result = start(t, "jvm-gc.bt", "-p", java.pid)
+    paused.unlink()
+    pauses = java.wait().stdout.count("Pause Young")
+    result.wait()
     assert pauses
     equal(samples(maps(result)["@pause_us"]["Copy"]), pauses)
     assert any("Eden Space" in line for line in lines(result))

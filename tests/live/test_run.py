@@ -239,6 +239,23 @@ def test_loss_is_counted_and_clear_is_not_lost(t):
     assert not lost or f"{lost} events were lost" in result.stderr
 
 
+@host_only
+def test_script_of_2000_lines(t):
+    script = t.write("long.bt", "".join(f"""usdt::subject:tick /arg0 == {n % 10}/ {{
+        $size = arg0 * {n};
+        @count[str(arg1)] = count();
+        @sizes = hist($size);
+        if ($size < 0) {{
+            printf("clause {n}: %d %s\\n", $size, str(arg1));
+        }} else {{
+            @total += $size;
+        }}
+    }}\n""" for n in range(200)))
+    output = t.sdtrace("run", script, "--", t.copy(SUBJECT)).stdout
+    assert "@count[even]: 100\n@count[odd]: 100\n" in output
+    assert f"@total: {sum(n % 10 * n for n in range(200))}\n" in output
+
+
 def test_end_prints_100000_lines(t):
     result = run(t, r'END { @m = 1; for ($i : 0..100000) { printf("%d\n", $i); } clear(@m); }')
     equal(result.stdout.splitlines(), list(map(str, range(100000))))
