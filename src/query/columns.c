@@ -114,8 +114,11 @@ void columns_init(struct columns *columns, const struct query *query, const stru
 void argument_describe(const struct argument *argument, struct buffer *out)
 {
 	const struct operand *operand = &argument->operand;
-	char type[] = { argument->format, operand->is_signed, operand->is_float ? operand->size : 0,
-			argument->format == FORMAT_HEX ? operand->size : 0 };
+	/* Narrow integers of one sign all widen alike. */
+	bool size_matters =
+		operand->size == 8 || operand->is_float || argument->format == FORMAT_HEX;
+	uint8_t type[] = { argument->format, operand->is_signed, operand->is_float,
+			   size_matters ? operand->size : 0 };
 
 	buffer_add(out, type, sizeof(type));
 	buffer_add(out, &argument->length, sizeof(argument->length));

@@ -58,6 +58,21 @@ static const char *write_pair_key(struct translation *translation, const struct 
 	return "$process, $pair";
 }
 
+/* A return needs code only for its own function's starts, which keeps a glob's programs small. */
+static struct table_entry *function_start(struct translation *translation,
+					  const struct layout *start, const struct site *site)
+{
+	struct buffer key = { 0 };
+	struct table_entry *entry;
+
+	buffer_add(&key, &start->index, sizeof(start->index));
+	if (translation->selection->times_functions)
+		buffer_add_text(&key, site->name);
+	entry = table_intern(&translation->function_starts, key.data, key.length);
+	buffer_free(&key);
+	return entry;
+}
+
 void pairing_write_start(struct translation *translation, const struct site *site,
 			 bool has_fixed_label)
 {
@@ -67,6 +82,7 @@ void pairing_write_start(struct translation *translation, const struct site *sit
 	uint32_t state = STATE_HELD + start->index;
 	struct buffer *text = &translation->clause;
 
+	function_start(translation, start, site)->value = translation;
 	buffer_printf(text,
 		      "$top = " MAP_OPEN "[%s];\n"
 		      "$depth = (uint64)($top.2 + 1);\n"
@@ -139,7 +155,8 @@ void pairing_write_end(struct translation *translation, const struct site *site)
 		      "$duration = (uint64)($now > $start ? $now - $start : 0);\n",
 		      key);
 	vec_for_each(start, &translation->starts)
-		write_span(translation, *start, site, key);
+		if (function_start(translation, *start, site)->value)
+			write_span(translation, *start, site, key);
 	buffer_printf(text,
 		      "if ($top.1 == %d) { " COUNT_FILTERED " = count(); }\n"
 		      "else if ($top.1 == %d) { " COUNT_UNREADABLE " = count(); }\n"

@@ -295,18 +295,42 @@ static int compare_keys(const struct value *left, const struct value *right)
 	return order ? order : COMPARE(a.length, b.length);
 }
 
-/* Largest first; then by key, so that the order does not depend on the kernel's hashing. */
-static int compare_rows(const void *left, const void *right, void *context)
-{
-	const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
-	const struct query *query = context;
-	int order = query->sum ? COMPARE(b->total, a->total) : 0;
+/* What nearly every comparison needs, kept together so that sorting stays in the cache. */
+struct rank {
+	__int128 total;
+	uint64_t count, first_kind, first_bits;
+	const struct row *row;
+};
 
-	if (!order)
-		order = COMPARE(b->count, a->count);
-	for (size_t i = 0; !order && i < query->key_count; i++)
+static struct rank rank_row(const struct query *query, const struct row *row)
+{
+	struct value first = query->key_count ? plainest_form(row->keys[0]) : (struct value){ 0 };
+
+	return (struct rank){ query->sum ? row->total : 0, row->count, first.kind, first.bits,
+			      row };
+}
+
+static int compare_rows(const struct row *a, const struct row *b, size_t key_count)
+{
+	int order = 0;
+
+	for (size_t i = 0; !order && i < key_count; i++)
 		order = compare_keys(&a->keys[i], &b->keys[i]);
 	return order || !a->stack || !b->stack ? order : COMPARE(a->stack->index, b->stack->index);
+}
+
+/* Largest first; then by key, so that the order does not depend on the kernel's hashing. */
+static int compare_ranks(const void *left, const void *right, void *query)
+{
+	const struct rank *a = left, *b = right;
+
+	if (a->total != b->total)
+		return COMPARE(b->total, a->total);
+	if (a->count != b->count)
+		return COMPARE(b->count, a->count);
+	if (a->first_kind == b->first_kind && a->first_bits != b->first_bits)
+		return COMPARE(a->first_bits, b->first_bits);
+	return compare_rows(a->row, b->row, ((const struct query *)query)->key_count);
 }
 
 static struct aggregate_row view_row(struct rows *rows, const struct row *row)
@@ -331,20 +355,20 @@ static struct aggregate_row view_row(struct rows *rows, const struct row *row)
 struct aggregate rows_aggregate(struct rows *rows)
 {
 	const struct query *query = rows->query;
-	VEC(const struct row *) order = { 0 };
+	VEC(struct rank) order = { 0 };
 	struct aggregate_row *views;
 	size_t count;
 
 	table_for_each(entry, &rows->by_identity)
 		if (((struct row *)entry->value)->count)
-			vec_push(&order, entry->value);
+			vec_push(&order, rank_row(query, entry->value));
 	count = order.count;
 	if (count > 1)
-		qsort_r(order.items, count, sizeof(void *), compare_rows, (void *)query);
+		qsort_r(order.items, count, sizeof(*order.items), compare_ranks, (void *)query);
 	arena_free(&rows->view);
 	views = arena_alloc(&rows->view, count, sizeof(*views));
 	for (size_t i = 0; i < count; i++)
-		views[i] = view_row(rows, order.items[i]);
+		views[i] = view_row(rows, order.items[i].row);
 	vec_free(&order);
 	return (struct aggregate){
 		.key_names = rows->key_names,

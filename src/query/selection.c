@@ -131,10 +131,22 @@ static int check_key(const struct selection *selection, const char *name, struct
 	return result;
 }
 
+static int check_grep(const struct selection *selection, struct error *err)
+{
+	vec_for_each(choice, &selection->choices)
+		for (size_t i = 0; i < choice->site->argument_count; i++)
+			if (choice->site->arguments[i].format >= FORMAT_STRING)
+				return 0;
+	return error_set(
+		err, EINVAL,
+		"--grep looks at strings, and no argument is one; give its type in a list, "
+		"as in 'app:put(key:str)'");
+}
+
 int selection_check_keys(const struct selection *selection, struct error *err)
 {
 	const struct query *query = selection->query;
-	int result = 0;
+	int result = query->grep && selection->choices.count ? check_grep(selection, err) : 0;
 
 	for (size_t i = 0; !result && i < query->key_count; i++)
 		if (query->keys[i].kind == KEY_ARGUMENT)

@@ -33,7 +33,7 @@ int selection_init(struct selection *selection, const struct query *query, struc
 		   const char *const *probes, size_t probe_count, struct error *err);
 void selection_release(struct selection *selection);
 
-/* -EINVAL for a --count-by key that no site has. Needs only `query` and `choices`. */
+/* -EINVAL if no site has a --count-by key, or a string for --grep. Needs `query` and `choices`. */
 int selection_check_keys(const struct selection *selection, struct error *err);
 
 /* Adds the sites in a file that was mapped later. */

@@ -28,7 +28,7 @@ static void describe_layout(const struct translation *translation, const struct 
 	buffer_add(out, &translation->translated, sizeof(translation->translated));
 	buffer_add_byte(out, layout->hit.end_site ? 'e' : 's');
 	columns_describe(&layout->columns, out);
-	if (!query->sum && !query->hist && !query->is_latency)
+	if (!query->sum && !query->hist && (!query->is_latency || aggregates_in_kernel(query)))
 		return;
 	/* The sign of a sample follows from the arguments, and a span's names are its start's. */
 	for (size_t i = 0; i < site->argument_count; i++) {
@@ -291,6 +291,7 @@ void translation_release(struct translation *translation)
 	vec_free(&translation->starts);
 	table_free(&translation->layout_by_description);
 	table_free(&translation->clause_by_text);
+	table_free(&translation->function_starts);
 	buffer_free(&translation->declarations);
 	buffer_free(&translation->clause);
 	arena_free(&translation->arena);

@@ -53,6 +53,7 @@ struct translation {
 
 	size_t translated; /* how many of the selection's choices */
 	struct table layout_by_description, clause_by_text;
+	struct table function_starts; /* the set of (index in `starts`, function name) */
 	struct buffer declarations, clause;
 	struct arena arena;
 };

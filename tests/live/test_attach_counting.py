@@ -111,6 +111,11 @@ def test_sites_keep_their_types(t):
           {(-1,): 2, (2**64 - 1,): 1, (255,): 1, (1.5,): 1})
     [row] = t.attach("t:key", "--sum", "arg0", "--filter", "arg0 <= 255", "--", program).aggregates
     equal((row["count"], row["sum"]), (3, 253))
+    equal(t.attach("t:key", "--sum", "arg0", "--filter", "arg0 > 255", "--", program)
+          .aggregates[0]["sum"], 2**64 - 1)
+    [row] = t.attach("t:key", "--hist", "arg0", "--", program).aggregates
+    equal([tuple(bucket.values()) for bucket in row["buckets"]],
+          [(-2**63, -1, 2), (128, 255, 1), (2**63, 2**64 - 1, 1)])
 
 
 @host_only

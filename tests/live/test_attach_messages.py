@@ -59,6 +59,7 @@ def test_help(t, command):
     "sum of a string": (["t:key(s:str)", "--sum", "s"], 2, ["--sum:1:1", "integer"]),
     "hist of a float": (["t:real", "--hist", "arg0"], 2, ["--hist:1:1", "integer"]),
     "key": (["t:key(size)", "--count-by", "sise"], 2, ["'sise'", "size"]),
+    "grep without a string": (["t:key", "--grep", "x"], 2, ["--grep", ":str"]),
     "type": (["t:key(size:huge)"], 2, ["huge", "u64"]),
     "same start and end": (["--latency", "t:key", "t:k*"], 2, ["both START and END"]),
 })

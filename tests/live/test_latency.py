@@ -7,6 +7,7 @@ from pathlib import Path
 from harness import Postgres, Program, Skip, equal, host_only
 
 SPANS = Program("attach/spans.c", flags="-O2 -pthread")
+MIXED = Program("attach/mixed.c")
 PAIR = ("--latency", "t:begin(id, name:str)", "t:end(id)")
 PERCENTILE_ERROR = 1 / 64
 
@@ -91,6 +92,14 @@ def test_slow_spans(t):
         assert limits[id][0] <= span["duration_ns"] <= limits[id][1]
     assert spans[1]["time_ns"] < spans[3]["time_ns"]
     equal(fates(result)[0], 2 * len(spans))
+
+
+@host_only
+def test_unreadable_arguments_of_a_start(t):
+    words = ("--latency", "t:pointed", "t:bare", "--count-by", "arg0", "--", t.copy(MIXED))
+    [row] = t.attach(*words).aggregates
+    equal((row["key"], list(row["errors"]), row["count"]), ({"arg0": None}, ["arg0"], 1))
+    equal(fates(t.attach("--filter", "arg0 == 0", *words)), [0, 3, 2, 3, 0])
 
 
 def test_one_function(t):
