@@ -1,6 +1,8 @@
 #include "query/translate.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "query/pairing.h"
 
@@ -8,6 +10,9 @@
 
 /* A map without keys needs no lookup, but each is one more clause to compile and verify. */
 #define MAX_LABELS_WITH_OWN_COUNTER 32
+
+/* An end uses two maps for each, and the kernel lets a program have 64. */
+#define MAX_KINDS_OF_START 24
 
 void translation_declare_map(struct translation *translation, const char *name, int index)
 {
@@ -18,24 +23,37 @@ void translation_declare_map(struct translation *translation, const char *name, 
 		      translation->query->key_limit);
 }
 
+/* May err towards yes, which only costs a map. */
+static bool is_sampled(const struct query *query, const char *name)
+{
+	return (query->sum && strstr(query->sum, name)) ||
+	       (query->hist && strstr(query->hist, name));
+}
+
 static void describe_layout(const struct translation *translation, const struct layout *layout,
 			    struct buffer *out)
 {
 	const struct query *query = translation->query;
 	const struct site *site = layout->hit.site;
+	bool emits_spans = query->is_latency && !aggregates_in_kernel(query);
 
 	/* The types of maps are fixed once they are loaded, so later files get their own. */
 	buffer_add(out, &translation->translated, sizeof(translation->translated));
 	buffer_add_byte(out, layout->hit.end_site ? 'e' : 's');
 	columns_describe(&layout->columns, out);
-	if (!query->sum && !query->hist && (!query->is_latency || aggregates_in_kernel(query)))
-		return;
-	/* The sign of a sample follows from the arguments, and a span's names are its start's. */
+	/* The sign of a sample follows from its arguments, and a span's names are its start's. */
 	for (size_t i = 0; i < site->argument_count; i++) {
-		buffer_add(out, site->arguments[i].name, strlen(site->arguments[i].name) + 1);
-		argument_describe(&site->arguments[i], out);
+		const struct argument *argument = &site->arguments[i];
+		char position[EXPRESSION_SIZE];
+
+		snprintf(position, sizeof(position), "arg%zu", i);
+		if (emits_spans || is_sampled(query, argument->name) ||
+		    is_sampled(query, position)) {
+			buffer_printf(out, "%s %s ", position, argument->name);
+			argument_describe(argument, out);
+		}
 	}
-	if (site->kind == SITE_RETURN)
+	if (site->kind == SITE_RETURN && is_sampled(query, "retval"))
 		argument_describe(&site->retval, out);
 }
 
@@ -264,6 +282,12 @@ int translation_extend(struct translation *translation, struct error *err)
 		}
 	}
 	translation->translated = selection->choices.count;
+	if (!selection->times_functions && translation->starts.count > MAX_KINDS_OF_START)
+		return error_set(
+			err, EINVAL,
+			"--latency: the sites of START differ in more than %d ways in their "
+			"arguments; name fewer probes",
+			MAX_KINDS_OF_START);
 	return result ? result : check(translation, err);
 }
 
