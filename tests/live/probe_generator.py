@@ -3,7 +3,8 @@
 import random
 import struct
 
-INTEGERS = {f"{sign}int{bits}_t": (bits, not sign) for sign in ("", "u") for bits in (8, 16, 32, 64)}
+INTEGERS = {f"{sign}int{bits}_t": (bits, not sign)
+            for sign in ("", "u") for bits in (8, 16, 32, 64)}
 TYPES = [*INTEGERS, "float", "double"]
 
 # For each form: a definition, a parameter, what is passed for it, and the probe's argument.

@@ -129,7 +129,8 @@ def test_string_keys_keep_their_marks(t):
     result = t.attach("t:text(s:str)", "--count-by", "s", "--max-string", 4, "--", t.copy(STRINGS))
     rows = {(row["key"]["s"], "errors" in row, "truncated" in row): row["count"]
             for row in result.aggregates}
-    for key in (None, False, False), (None, True, False), ("", False, False), ("edge", False, False):
+    for key in [(None, False, False), (None, True, False), ("", False, False),
+                ("edge", False, False)]:
         equal(rows[key], 1, str(key))
     equal(rows["xxxx", False, True], 3)
 

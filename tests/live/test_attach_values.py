@@ -118,7 +118,8 @@ def test_text_is_one_harmless_line_an_event(t):
 
 def test_a_bad_operand_costs_only_itself(t):
     result = t.attach("t:pointed", "t:vector", "--", t.copy(MIXED))
-    equal([(list(event["args"].values()), list(event.get("errors", ()))) for event in result.events],
+    equal([(list(event["args"].values()), list(event.get("errors", ())))
+           for event in result.events],
           [([0, 7], []), ([5, 7], []), ([None, 7], ["arg0"]), ([None, 7], ["arg0"]),
            ([1, None, 3], ["arg1"])])
 
