@@ -189,6 +189,8 @@ VERIFIED_ONCE(1) long stack_begin(uint64_t slot)
 	if (list.next) {
 		walker->state.trampoline =
 			kernel_word(KERNEL_FIELD(uint64_t, mm, MM_XOL_AREA), XOL_AREA_ADDRESS);
+		/* With 52-bit addresses it is the one page above the bits that others use. */
+		walker->state.trampoline &= stack_config.address_mask;
 		list.walker = walker_of(slot);
 		if (list.walker)
 			bpf_loop(MAX_HIDDEN_RETURNS, copy_hidden_return, &list, 0);

@@ -8,8 +8,8 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "stack/addresses.h"
@@ -269,52 +269,60 @@ void stacks_free(struct stacks *stacks)
 	free(stacks);
 }
 
-/* Readies a file's table before any walk asks for it. Takes over fd. NULL if ids have run out. */
-static struct code *preload(struct stacks *stacks, int fd, const char *path, pid_t pid)
+/* Opens a file before any walk meets it. Takes over fd. NULL if ids have run out. */
+static struct code *hold(struct stacks *stacks, int fd, const char *path, pid_t pid)
 {
 	struct code *code = *known_file(stacks, fd);
 	uint32_t id = code ? 0 : stack_kernel_new_id(&stacks->kernel);
-	int root_fd = id && pid ? process_open_root(pid) : -1;
+	struct located_file file = { .fd = fd, .path = path };
 	struct code_key key;
 
 	if (!id) {
 		close(fd);
 		return code;
 	}
-	code = adopt_file(stacks, id,
-			  (struct located_file){ fd, root_fd < 0 ? -1 : root_fd, .path = path });
+	file.root_fd = pid ? MAX(process_open_root(pid), -1) : -1;
+	code = adopt_file(stacks, id, file);
 	key = code_key_of(&code->status);
 	name_id(stacks, id, code);
-	publish(stacks, id);
 	bpf_map_update_elem(stacks->kernel.files_fd, &key, &id, BPF_NOEXIST);
 	return code;
 }
 
+/* Every stack starts in a probed file. */
 static struct code *preload_image(struct stacks *stacks, const struct image *image, pid_t pid)
 {
 	struct table_entry *entry = table_intern(&stacks->probed, &image, sizeof(void *));
 	int fd = entry->value ? -1 : fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
+	struct code *code;
 
-	if (fd >= 0)
-		entry->value =
-			preload(stacks, fd, path_of_fd(fd, &stacks->arena) ?: image->path, pid);
-	return entry->value;
+	if (fd < 0)
+		return entry->value;
+	entry->value = code = hold(stacks, fd, path_of_fd(fd, &stacks->arena) ?: image->path, pid);
+	if (code)
+		publish(stacks, code->id);
+	return code;
 }
 
-/* Nearly every stack ends in libc. A COMMAND still has ours, which will probably be its own. */
-static void preload_libc(struct stacks *stacks, pid_t pid)
+/*
+ * Holds the files of a running target, which may have been deleted. Nearly every stack ends in
+ * libc, so that gets its table; any other process will probably have ours.
+ */
+static void preload_process(struct stacks *stacks)
 {
+	pid_t target = target_options(stacks->options.target)->pid, pid = target ?: getpid();
 	struct mappings mappings = { 0 };
 	struct error ignored;
 
 	process_mappings(pid, &mappings, &ignored);
 	vec_for_each(mapping, &mappings) {
-		int fd = mapping->is_executable && strstr(mapping->path, "/libc.so")
-				 ? process_open_mapping(pid, mapping)
-				 : -1;
+		bool is_libc = strstr(mapping->path, "/libc.so");
+		bool is_wanted = mapping->is_executable && mapping->inode && (target || is_libc);
+		int fd = is_wanted ? process_open_mapping(pid, mapping) : -1;
+		const struct code *code = fd < 0 ? NULL : hold(stacks, fd, mapping->path, pid);
 
-		if (fd >= 0)
-			preload(stacks, fd, mapping->path, pid);
+		if (code && (is_libc || code->is_generated))
+			publish(stacks, code->id);
 	}
 	mappings_free(&mappings);
 }
@@ -325,7 +333,7 @@ int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err)
 	int result;
 
 	if (stacks->ring) {
-		preload_libc(stacks, pid ?: getpid());
+		preload_process(stacks);
 		vec_for_each(binding, &plan->bindings)
 			preload_image(stacks, binding->site->image, pid);
 	}

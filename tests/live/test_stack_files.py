@@ -27,6 +27,10 @@ BUSY = Program("stack/busy.c", needs=[PROBED], flags="-O2 -pthread -lprobed")
 SILENT = {"WITNESS_SILENT": "1"}
 
 
+def mappings(process):
+    return Path(f"/proc/{process.pid}/maps").read_text()
+
+
 def test_library_replaced_at_the_same_address(t):
     program = t.copy(RELOAD)
     names = 3 * ["small", "large"]
@@ -73,13 +77,15 @@ def test_deleted_while_running(t):
     program = t.copy(RELOAD)
     target = t.start(program, stdin=subprocess.PIPE)
     target.send(f"{program.parent}/small.so\n")
-    target.wait_for("reload+")
+    target.wait_until(lambda: target.stdout and "small" not in mappings(target))
     program.unlink()
     tracer = t.start_attach(probe_of(program), "--count-by", "stack", "-p", target.pid)
+    stop(tracer)
     target.send(f"{program.parent}/small.so\n")
     target.wait_until(lambda: target.stdout.count("\n") == 2)
-    target.stop(signal.SIGKILL, None)
-    tracer.wait()
+    target.popen.stdin.close()
+    target.wait()
+    tracer.signal(signal.SIGCONT).wait()
     equal([functions(row["key"])[:4] for row in tracer.aggregates],
           [["witness", "small", "plugin", "main"]])
 
