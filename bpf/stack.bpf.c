@@ -8,28 +8,48 @@
 #define LARGE_FRAME_WINDOW 256
 /* Registers are saved just below the return address. */
 #define WINDOW_LEAD 64
+#define LONGEST_EXPECTED_WALK (1 << 18)
 
-/* A window stays within one page, so it is readable if its one wanted word is. */
+/* The last walk probably ended where this one will, so that is how far to read. */
+ALWAYS_INLINE uint64_t window_size(const struct walker *walker, uint64_t start, uint64_t in_page)
+{
+	uint64_t expected = walker->last_top - start;
+
+	if (walker->scan.step)
+		return in_page;
+	if (start - walker->state.sp + WINDOW_LEAD > LARGE_FRAME)
+		return LARGE_FRAME_WINDOW;
+	if (expected <= WINDOW_LEAD || expected > LONGEST_EXPECTED_WALK)
+		return in_page;
+	return expected < STACK_WINDOW_BYTES ? expected : STACK_WINDOW_BYTES;
+}
+
+ALWAYS_INLINE bool copy_window(struct walker *walker, uint64_t size, uint64_t address)
+{
+	KEEP_CHECKS(size);
+	if (size > STACK_WINDOW_BYTES || address - walker->window_start + walker->state.word_size > size ||
+	    bpf_copy_from_user(walker->window, size, (void *)walker->window_start))
+		return false;
+	walker->window_reach = size - walker->state.word_size + 1;
+	return true;
+}
+
 VERIFIED_ONCE(2) long stack_fill_window(uint64_t slot, uint64_t address)
 {
 	struct walker *walker = walker_of(slot);
-	uint64_t in_page = address % STACK_WINDOW_BYTES;
-	uint64_t lead = in_page < WINDOW_LEAD ? in_page : WINDOW_LEAD;
-	uint64_t size = STACK_WINDOW_BYTES - in_page + lead;
+	uint64_t before = address % STACK_WINDOW_BYTES;
+	uint64_t lead = before < WINDOW_LEAD ? before : WINDOW_LEAD;
+	uint64_t in_page = STACK_WINDOW_BYTES - before + lead;
 
-	if (!walker || in_page + walker->state.word_size > STACK_WINDOW_BYTES)
+	if (!walker)
 		return WALK_UNREADABLE;
-	if (address - walker->state.sp > LARGE_FRAME && size > LARGE_FRAME_WINDOW &&
-	    !walker->scan.step)
-		size = LARGE_FRAME_WINDOW;
 	walker->window_start = address - lead;
 	walker->window_reach = 0;
-	KEEP_CHECKS(size);
-	if (size > STACK_WINDOW_BYTES ||
-	    bpf_copy_from_user(walker->window, size, (void *)(address - lead)))
-		return WALK_UNREADABLE;
-	walker->window_reach = size - walker->state.word_size + 1;
-	return WALK_GOES_ON;
+	/* The rest of its page can be read if the word can. */
+	if (copy_window(walker, window_size(walker, address - lead, in_page), address) ||
+	    copy_window(walker, in_page, address))
+		return WALK_GOES_ON;
+	return WALK_UNREADABLE;
 }
 
 VERIFIED_ONCE(1) long stack_table_word(uint64_t position)
@@ -50,15 +70,6 @@ VERIFIED_ONCE(1) long stack_search(uint64_t frame)
 	return unwind_search(NULL, place, frame);
 }
 
-VERIFIED_ONCE(2) long stack_uncommon_step(uint64_t slot, uint64_t rule_number)
-{
-	struct walker *walker = walker_of(slot);
-
-	if (!walker)
-		return WALK_UNREADABLE;
-	return unwind_uncommon_step(walker, walker_rule(walker, rule_number));
-}
-
 VERIFIED_ONCE(1) long stack_hidden_return(uint64_t slot)
 {
 	struct walker *walker = walker_of(slot);
@@ -74,7 +85,7 @@ UNWIND_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address,
 UNWIND_INLINE enum walk_end walker_locate(struct walker *walker, uint64_t address,
 					  uint64_t *to_frame)
 {
-	if (UNWIND_RARELY(address < walker->here.start || address >= walker->here.end)) {
+	if (!is_here(walker, address)) {
 		enum walk_end end = stack_find_region(walker->slot, address);
 
 		if (end)
@@ -117,21 +128,21 @@ UNWIND_INLINE void walker_add_word(struct walker *walker, uint64_t word)
 	}
 }
 
-UNWIND_INLINE enum walk_end walker_uncommon_step(struct walker *walker, uint32_t rule_number)
-{
-	return stack_uncommon_step(walker->slot, rule_number);
-}
-
 UNWIND_INLINE uint64_t walker_hidden_return(struct walker *walker)
 {
 	return stack_hidden_return(walker->slot);
 }
 
-static long walk_frame(uint64_t round __attribute__((unused)), struct walker **context)
+static long walk_frames(uint64_t round __attribute__((unused)), struct walker **context)
 {
 	struct walker *walker = *context;
+	uint64_t depth = walker->word_count;
+	enum walk_end end = unwind_frame(walker);
 
-	return walker_stops(walker, unwind_frame(walker));
+	KEEP_CHECKS(depth);
+	if (depth < MAX_STACK_FRAMES)
+		walker->region_guesses[depth] = walker->here_index;
+	return walker_stops(walker, end ?: stack_quick_frames(walker->slot));
 }
 
 /* Keeps the regions that the slot's last hit found only if they cannot have changed. */
@@ -141,7 +152,7 @@ ALWAYS_INLINE void check_address_space(struct walker *walker, void *task, void *
 	bool has_sequence = stack_config.offsets[MM_LOCK_SEQUENCE] >= 0;
 	struct address_space now;
 
-	now.tgid = bpf_get_current_pid_tgid() >> 32;
+	now.tgid = KERNEL_FIELD(uint32_t, task, TASK_TGID);
 	now.start_time = KERNEL_FIELD(uint64_t, leader, TASK_START_TIME);
 	now.exec_id = KERNEL_FIELD(uint64_t, task, TASK_EXEC_ID);
 	now.lock_sequence = has_sequence ? KERNEL_FIELD(uint32_t, mm, MM_LOCK_SEQUENCE) : 0;
@@ -170,46 +181,45 @@ static long copy_hidden_return(uint64_t round, struct return_list *list)
 	return !list->next;
 }
 
-/* Takes what the walk needs from the task. */
-VERIFIED_ONCE(1) long stack_begin(uint64_t slot)
+VERIFIED_ONCE(1) long stack_take_hidden_returns(uint64_t slot)
 {
+	uint64_t task = bpf_get_current_task();
+	uint64_t xol_area = kernel_word(kernel_word(task, TASK_MM), MM_XOL_AREA);
+	uint64_t first = kernel_word(kernel_word(task, TASK_UTASK), UTASK_RETURNS);
+	struct return_list list = { walker_of(slot), first };
 	struct walker *walker = walker_of(slot);
+
+	if (!walker || !list.walker)
+		return 0;
+	/* With 52-bit addresses it is the one page above the bits that others use. */
+	walker->state.trampoline = kernel_word(xol_area, XOL_AREA_ADDRESS) & stack_config.address_mask;
+	return bpf_loop(MAX_HIDDEN_RETURNS, copy_hidden_return, &list, 0);
+}
+
+/* Takes what the walk needs from the task. */
+ALWAYS_INLINE void take_task(struct walker *walker)
+{
 	void *task = bpf_get_current_task_btf();
 	void *mm = KERNEL_FIELD(void *, task, TASK_MM);
 	void *utask = KERNEL_FIELD(void *, task, TASK_UTASK);
-	struct return_list list = { walker, 0 };
 
-	if (!walker || !mm)
-		return 0;
-	check_address_space(walker, task, mm);
 	walker->state.hidden_return_count = 0;
 	walker->state.trampoline = 0;
-	if (utask)
-		list.next = KERNEL_FIELD(uint64_t, utask, UTASK_RETURNS);
-	if (list.next) {
-		walker->state.trampoline =
-			kernel_word(KERNEL_FIELD(uint64_t, mm, MM_XOL_AREA), XOL_AREA_ADDRESS);
-		/* With 52-bit addresses it is the one page above the bits that others use. */
-		walker->state.trampoline &= stack_config.address_mask;
-		list.walker = walker_of(slot);
-		if (list.walker)
-			bpf_loop(MAX_HIDDEN_RETURNS, copy_hidden_return, &list, 0);
-	}
-	return 0;
+	if (!mm)
+		return;
+	check_address_space(walker, task, mm);
+	if (utask && KERNEL_FIELD(void *, utask, UTASK_RETURNS))
+		stack_take_hidden_returns(walker->slot);
 }
 
-/* Completes walker->words. */
+/* Goes on to the end, and leaves why it is one in walker->end. */
 VERIFIED_ONCE(1) long stack_walk(uint64_t slot)
 {
-	struct walker *walker = walker_of(slot), *context;
+	struct walker *context = walker_of(slot);
 
-	if (!walker)
+	if (!context)
 		return 0;
-	context = walker;
-	if (!walker->end)
-		bpf_loop(MAX_STACK_FRAMES + BUSY_RETRIES + 2, walk_frame, &context, 0);
-	walker->words[0] = walker->end;
-	return 0;
+	return bpf_loop(MAX_STACK_FRAMES + BUSY_RETRIES + 2, walk_frames, &context, 0);
 }
 
 #ifdef TRACE_ARCH_x86_64
@@ -367,8 +377,15 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 				frame_make(FRAME_ID_BINDING, bpf_get_attach_cookie(context) >> 32));
 		walker->state.frames_left--;
 	}
-	stack_begin(slot);
-	stack_walk(slot);
+	take_task(walker);
+	if (!walker->end) {
+		stack_fill_window(slot, walker->state.sp);
+		walker->end = stack_quick_frames(slot);
+	}
+	if (!walker->end)
+		stack_walk(slot);
+	walker->words[0] = walker->end;
+	walker->last_top = walker->state.sp;
 	if (walker->end == WALK_DEFERRED) {
 		walker->words[0] = stack_take_sample(slot, false) ?: stack_send_sample(slot);
 		if (walker->words[0] == WALK_DEFERRED)

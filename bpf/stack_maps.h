@@ -14,6 +14,7 @@
 /* Where the running kernel keeps things. */
 enum kernel_field {
 	TASK_MM,
+	TASK_TGID,
 	TASK_LEADER,
 	TASK_START_TIME,
 	TASK_EXEC_ID,
@@ -147,6 +148,7 @@ struct stack_sample {
 	(MAX_CODE_REGIONS * sizeof(struct code_region) + \
 	 MAX_HIDDEN_RETURNS * sizeof(struct hidden_return))
 #define STACK_WINDOW_BYTES 4096
+#define QUICK_RUN 40
 #define DATA_RANGES 8
 #define MAX_TREE_PIVOTS 15
 
@@ -161,12 +163,16 @@ struct kernel_walker {
 	struct unwind_state state;
 	uint32_t slot, end, word_count, retries;
 	uint64_t window_start, window_reach, word_mask;
+	uint64_t last_top; /* the sp at which the last walk ended */
 	struct code_region here; /* the region last used */
 	struct address_space space;
-	uint32_t region_count, spare_id;
+	uint32_t region_count, spare_id, here_index;
 	struct code_region regions[MAX_CODE_REGIONS];
 	uint8_t window[STACK_WINDOW_BYTES + 8];
 	uint64_t words[MAX_STACK_WORDS];
+	/* By depth, what the last hit had there: its entry of the rule cache, and its region. */
+	uint64_t rule_guesses[MAX_STACK_FRAMES + QUICK_RUN];
+	uint8_t region_guesses[MAX_STACK_FRAMES + QUICK_RUN];
 	struct hidden_return hidden_returns[MAX_HIDDEN_RETURNS];
 
 	/* The mapping last looked up. */

@@ -98,6 +98,7 @@ VERIFIED_ONCE(2) long stack_recall_region(uint64_t slot, uint64_t address)
 
 		if (address - region->start < region->end - region->start) {
 			walker->here = *region;
+			walker->here_index = i;
 			return true;
 		}
 	}
@@ -138,6 +139,7 @@ VERIFIED_ONCE(2) long stack_find_region(uint64_t slot, uint64_t address)
 	walker->here.to_frame = frame_make(code->id, offset - code->start);
 	count = walker->region_count % MAX_CODE_REGIONS;
 	walker->regions[count] = walker->here;
+	walker->here_index = count;
 	walker->region_count = count + 1;
 	return WALK_GOES_ON;
 }

@@ -7,6 +7,7 @@
 #include "bpf/stack_maps.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 extern const volatile struct stack_config stack_config;
 extern struct stack_shared stack_shared;
@@ -33,6 +34,8 @@ ALWAYS_INLINE uint64_t kernel_word(uint64_t object, enum kernel_field field)
 
 /* These return an enum walk_end. */
 long stack_fill_window(uint64_t slot, uint64_t address);
+/* Takes frames for as long as there is nothing special about them. */
+long stack_quick_frames(uint64_t slot);
 /* Describes the mapping at an address in walker->code. WALK_NOT_CODE if there is none. */
 long stack_find_mapping(uint64_t slot, uint64_t address);
 /* Sets walker->here. WALK_NOT_CODE leaves any other mapping at the address in walker->code. */
@@ -51,17 +54,30 @@ ALWAYS_INLINE struct walker *walker_of(uint64_t slot)
 	return bpf_map_lookup_elem(&stack_walkers, &key);
 }
 
-ALWAYS_INLINE enum walk_end window_read(struct walker *walker, uint64_t address, uint64_t *value)
+ALWAYS_INLINE bool is_here(const struct walker *walker, uint64_t address)
+{
+	return address >= walker->here.start && address < walker->here.end;
+}
+
+/* False if the word is not in the window. */
+ALWAYS_INLINE bool window_peek(const struct walker *walker, uint64_t address, uint64_t *value)
 {
 	uint64_t offset = address - walker->window_start;
+	const uint8_t *word = &walker->window[offset % STACK_WINDOW_BYTES];
 
-	if (__builtin_expect(offset >= walker->window_reach, 0)) {
-		if (stack_fill_window(walker->slot, address))
-			return WALK_UNREADABLE;
-		offset = address - walker->window_start;
-	}
-	*value = *(uint64_t *)&walker->window[offset % STACK_WINDOW_BYTES] & walker->word_mask;
-	return WALK_GOES_ON;
+	if (RARELY(offset >= walker->window_reach))
+		return false;
+	/* Or clang, seeing that it may be unaligned, loads each byte by itself. */
+	KEEP_CHECKS(word);
+	*value = *(const uint64_t *)word & walker->word_mask;
+	return true;
+}
+
+ALWAYS_INLINE enum walk_end window_read(struct walker *walker, uint64_t address, uint64_t *value)
+{
+	if (address - walker->window_start >= walker->window_reach)
+		stack_fill_window(walker->slot, address);
+	return window_peek(walker, address, value) ? WALK_GOES_ON : WALK_UNREADABLE;
 }
 
 /* For a bpf_loop() callback, which is to try the same again after WALK_BUSY. */

@@ -158,6 +158,17 @@ union table_place {
 
 #define RULE_CACHE_BITS 16
 
+/* An entry is a frame with its rule's number in bits 32 to 47: true for ever, too small to tear. */
+static inline volatile uint64_t *rule_cache_entry(uint64_t *cache, uint64_t frame)
+{
+	return &cache[frame * 0x9e3779b97f4a7c15ULL >> (64 - RULE_CACHE_BITS)];
+}
+
+static inline bool cache_entry_is_for(uint64_t entry, uint64_t frame)
+{
+	return !((entry ^ frame) & ~(0xffffULL << 32));
+}
+
 /* Executable memory. Adding `to_frame` to an address in it makes a frame. */
 struct code_region {
 	uint64_t start, end, to_frame;

@@ -8,7 +8,6 @@
 #include "bpf/unwind.h"
 
 #define UNWIND_INLINE static inline __attribute__((always_inline))
-#define UNWIND_RARELY(condition) __builtin_expect(!!(condition), 0)
 
 /* One word of the stack. */
 UNWIND_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address, uint64_t *value);
@@ -19,27 +18,18 @@ UNWIND_INLINE uint64_t *walker_rule_cache(struct walker *walker);
 UNWIND_INLINE const struct unwind_rule *walker_rule(struct walker *walker, uint32_t number);
 UNWIND_INLINE uint32_t walker_table_word(struct walker *walker, uint32_t position);
 UNWIND_INLINE void walker_add_word(struct walker *walker, uint64_t word);
-/* These call unwind_search(), unwind_uncommon_step() and unwind_hidden_return(), out of line. */
+/* These call unwind_search() and unwind_hidden_return(), out of line. */
 UNWIND_INLINE uint32_t walker_search(struct walker *walker, uint64_t frame);
-UNWIND_INLINE enum walk_end walker_uncommon_step(struct walker *walker, uint32_t rule_number);
 UNWIND_INLINE uint64_t walker_hidden_return(struct walker *walker);
 
 /* A frame that is larger than this was not made by following a frame pointer. */
 #define LARGEST_GUESSED_FRAME (8 << 20)
 
-/* An entry is a frame with its rule's number in bits 32 to 47: true for ever, too small to tear. */
-UNWIND_INLINE volatile uint64_t *unwind_cache_entry(struct walker *walker, uint64_t frame)
-{
-	return &walker_rule_cache(walker)[frame * 0x9e3779b97f4a7c15ULL >> (64 - RULE_CACHE_BITS)];
-}
-
 UNWIND_INLINE uint32_t unwind_rule_number(struct walker *walker, uint64_t frame)
 {
-	uint64_t difference = *unwind_cache_entry(walker, frame) ^ frame;
+	uint64_t entry = *rule_cache_entry(walker_rule_cache(walker), frame);
 
-	if (UNWIND_RARELY(difference & ~(0xffffULL << 32)))
-		return walker_search(walker, frame);
-	return difference >> 32;
+	return cache_entry_is_for(entry, frame) ? (uint16_t)(entry >> 32) : walker_search(walker, frame);
 }
 
 UNWIND_INLINE uint32_t unwind_search(struct walker *walker, union table_place place, uint64_t frame)
@@ -64,7 +54,7 @@ UNWIND_INLINE uint32_t unwind_search(struct walker *walker, union table_place pl
 		count -= half;
 	}
 	number = walker_table_word(walker, row) & 0xffff;
-	*unwind_cache_entry(walker, frame) = frame | number << 32;
+	*rule_cache_entry(walker_rule_cache(walker), frame) = frame | number << 32;
 	return number;
 }
 
@@ -148,9 +138,9 @@ UNWIND_INLINE enum walk_end unwind_return(struct walker *walker, uint64_t sp, ui
 	state->sp = sp;
 	state->pc = address & state->address_mask;
 	state->is_exact = false;
-	if (UNWIND_RARELY(!state->pc))
+	if (!state->pc)
 		return WALK_COMPLETE;
-	if (UNWIND_RARELY(state->pc == state->trampoline)) {
+	if (state->pc == state->trampoline) {
 		state->pc = walker_hidden_return(walker) & state->address_mask;
 		if (!state->pc)
 			return WALK_LOST_RETURN;
@@ -247,8 +237,7 @@ UNWIND_INLINE void unwind_kept(struct walker *walker, const struct unwind_rule *
 	}
 }
 
-/* Follows any rule. */
-UNWIND_INLINE enum walk_end unwind_uncommon_step(struct walker *walker,
+UNWIND_INLINE enum walk_end unwind_step(struct walker *walker,
 						 const struct unwind_rule *rule)
 {
 	struct unwind_state *state = &walker->state;
@@ -280,34 +269,6 @@ UNWIND_INLINE enum walk_end unwind_uncommon_step(struct walker *walker,
 	return unwind_return(walker, cfa, address);
 }
 
-/* Follows a rule that has is_common set, as nearly all have. */
-UNWIND_INLINE enum walk_end unwind_common_step(struct walker *walker,
-					       const struct unwind_rule *rule)
-{
-	struct unwind_state *state = &walker->state;
-	uint64_t cfa = state->sp, address;
-	enum walk_end end;
-
-	if (rule->kind == RULE_FROM_KEPT) {
-		end = unwind_kept_value(walker, KEPT_FP, &cfa);
-		if (UNWIND_RARELY(end))
-			return end;
-	}
-	cfa += rule->cfa_offset;
-	if (UNWIND_RARELY(cfa <= state->sp))
-		return WALK_CORRUPT;
-	end = walker_read(walker, cfa + rule->return_offset, &address);
-	if (UNWIND_RARELY(end))
-		return end;
-	for (int kept = 0; kept < KEPT_COUNT; kept++) {
-		if (rule->kept_kind[kept] == SAVED_AT_CFA) {
-			state->kept[kept] = cfa + rule->kept_offset[kept];
-			state->kept_state[kept] = KEPT_IS_ADDRESS;
-		}
-	}
-	return unwind_return(walker, cfa, address);
-}
-
 /* Adds the frame at pc and goes to its caller. WALK_BUSY and WALK_DEFERRED change nothing. */
 UNWIND_INLINE enum walk_end unwind_frame(struct walker *walker)
 {
@@ -318,14 +279,14 @@ UNWIND_INLINE enum walk_end unwind_frame(struct walker *walker)
 	const struct unwind_rule *rule;
 	enum walk_end end = walker_locate(walker, inside, &to_frame);
 
-	if (UNWIND_RARELY(end))
+	if (end)
 		return end;
-	if (UNWIND_RARELY(!state->frames_left))
+	if (!state->frames_left)
 		return WALK_AT_LIMIT;
 	/* The innermost function may not have set up its frame pointer yet. */
 	if (!state->follows_fp || state->is_exact)
 		number = unwind_rule_number(walker, inside + to_frame);
-	if (UNWIND_RARELY(number < RULE_NUMBER_FRAME_POINTER)) {
+	if (number < RULE_NUMBER_FRAME_POINTER) {
 		if (number == RULE_NUMBER_PENDING)
 			return WALK_DEFERRED;
 		if (state->follows_fp)
@@ -333,13 +294,11 @@ UNWIND_INLINE enum walk_end unwind_frame(struct walker *walker)
 	}
 	rule = walker_rule(walker, number);
 	frame = (state->pc + to_frame) | (uint64_t)state->is_exact << 63;
-	if (UNWIND_RARELY(rule->kind == RULE_SIGNAL))
+	if (rule->kind == RULE_SIGNAL)
 		frame |= FRAME_IS_EXACT;
 	walker_add_word(walker, frame);
-	if (UNWIND_RARELY(state->with_addresses))
+	if (state->with_addresses)
 		walker_add_word(walker, state->pc);
 	state->frames_left--;
-	if (UNWIND_RARELY(!rule->is_common || state->sp_is_lower_bound))
-		return walker_uncommon_step(walker, number);
-	return unwind_common_step(walker, rule);
+	return unwind_step(walker, rule);
 }

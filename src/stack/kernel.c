@@ -16,6 +16,7 @@ static const struct {
 	const char *type, *names[3];
 } kernel_fields[KERNEL_FIELD_COUNT] = {
 	[TASK_MM] = { "task_struct", { "mm" } },
+	[TASK_TGID] = { "task_struct", { "tgid" } },
 	[TASK_LEADER] = { "task_struct", { "group_leader" } },
 	[TASK_START_TIME] = { "task_struct", { "start_time" } },
 	[TASK_EXEC_ID] = { "task_struct", { "self_exec_id" } },

@@ -96,11 +96,6 @@ UNWIND_INLINE void walker_add_word(struct walker *walker, uint64_t word)
 	walker->out->words[walker->out->count++] = word;
 }
 
-UNWIND_INLINE enum walk_end walker_uncommon_step(struct walker *walker, uint32_t rule_number)
-{
-	return unwind_uncommon_step(walker, walker_rule(walker, rule_number));
-}
-
 UNWIND_INLINE uint64_t walker_hidden_return(struct walker *walker)
 {
 	return unwind_hidden_return(walker);
