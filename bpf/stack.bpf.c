@@ -27,7 +27,8 @@ ALWAYS_INLINE uint64_t window_size(const struct walker *walker, uint64_t start, 
 ALWAYS_INLINE bool copy_window(struct walker *walker, uint64_t size, uint64_t address)
 {
 	KEEP_CHECKS(size);
-	if (size > STACK_WINDOW_BYTES || address - walker->window_start + walker->state.word_size > size ||
+	if (size > STACK_WINDOW_BYTES ||
+	    address - walker->window_start + walker->state.word_size > size ||
 	    bpf_copy_from_user(walker->window, size, (void *)walker->window_start))
 		return false;
 	walker->window_reach = size - walker->state.word_size + 1;
@@ -192,7 +193,8 @@ VERIFIED_ONCE(1) long stack_take_hidden_returns(uint64_t slot)
 	if (!walker || !list.walker)
 		return 0;
 	/* With 52-bit addresses it is the one page above the bits that others use. */
-	walker->state.trampoline = kernel_word(xol_area, XOL_AREA_ADDRESS) & stack_config.address_mask;
+	walker->state.trampoline =
+		kernel_word(xol_area, XOL_AREA_ADDRESS) & stack_config.address_mask;
 	return bpf_loop(MAX_HIDDEN_RETURNS, copy_hidden_return, &list, 0);
 }
 

@@ -8,15 +8,20 @@
 #define ENOENT 2
 
 /* A pointer to a maple tree node has the node's type in its low bits. */
-enum { NODE_LEAF = 1, NODE_RANGE, NODE_ALLOCATING_RANGE };
+enum {
+	NODE_LEAF = 1,
+	NODE_RANGE,
+	NODE_ALLOCATING_RANGE
+};
 #define NODE_TYPE(pointer) ((pointer) >> 3 & 15)
 #define NODE_ADDRESS(pointer) ((pointer) & ~255ULL)
 #define MAX_TREE_HEIGHT 8
 #define NOT_FOUND 1 /* neither a pointer nor NULL */
 
 /* Under the lock the verifier knows the types, and allows plain loads. */
-#define FIELD(type, object, field) \
-	(is_locked ? KERNEL_FIELD(type, object, field) : (type)kernel_word((uint64_t)(object), field))
+#define FIELD(type, object, field)                     \
+	(is_locked ? KERNEL_FIELD(type, object, field) \
+		   : (type)kernel_word((uint64_t)(object), field))
 
 ALWAYS_INLINE void describe_file(struct walker *walker, void *file, bool is_locked)
 {
@@ -62,10 +67,10 @@ VERIFIED_ONCE(3) long stack_tree_step(uint64_t slot, uint64_t node, uint64_t add
 {
 	struct walker *walker = walker_of(slot);
 	bool allocates = NODE_TYPE(node) == NODE_ALLOCATING_RANGE;
-	int64_t pivots = allocates ? stack_config.offsets[ALLOCATING_RANGE_PIVOTS] :
-				     stack_config.offsets[RANGE_PIVOTS];
-	int64_t slots = allocates ? stack_config.offsets[ALLOCATING_RANGE_SLOTS] :
-				    stack_config.offsets[RANGE_SLOTS];
+	int64_t pivots = allocates ? stack_config.offsets[ALLOCATING_RANGE_PIVOTS]
+				   : stack_config.offsets[RANGE_PIVOTS];
+	int64_t slots = allocates ? stack_config.offsets[ALLOCATING_RANGE_SLOTS]
+				  : stack_config.offsets[RANGE_SLOTS];
 	uint64_t count = (uint64_t)(slots - pivots) / 8, index = 0, child;
 	char *start = (char *)NODE_ADDRESS(node);
 
@@ -76,7 +81,9 @@ VERIFIED_ONCE(3) long stack_tree_step(uint64_t slot, uint64_t node, uint64_t add
 #pragma nounroll
 	while (index < count && walker->pivots[index] < address)
 		index++;
-	return bpf_probe_read_kernel(&child, sizeof(child), start + slots + index * 8) ? NOT_FOUND : (long)child;
+	return bpf_probe_read_kernel(&child, sizeof(child), start + slots + index * 8)
+		       ? NOT_FOUND
+		       : (long)child;
 }
 
 /* The vm_area_struct, or NULL in a hole; NOT_FOUND if the tree made no sense. */
@@ -107,7 +114,8 @@ ALWAYS_INLINE enum walk_end find_unlocked(struct walker *walker, uint64_t addres
 		return WALK_BUSY;
 	if (!vma)
 		return WALK_NOT_CODE;
-	if (kernel_word(vma, VMA_MM) != mm || address < walker->code.start || address >= walker->code.end)
+	if (kernel_word(vma, VMA_MM) != mm || address < walker->code.start ||
+	    address >= walker->code.end)
 		return WALK_BUSY;
 	return WALK_GOES_ON;
 }
@@ -124,9 +132,11 @@ VERIFIED_ONCE(2) long stack_find_mapping(uint64_t slot, uint64_t address)
 	result = bpf_find_vma(bpf_get_current_task_btf(), address, describe_locked, &context, 0);
 	if (!result || result == -ENOENT)
 		return result ? WALK_NOT_CODE : WALK_GOES_ON;
-	result = stack_config.offsets[MM_TREE_ROOT] < 0 ? WALK_BUSY : find_unlocked(walker, address);
+	result =
+		stack_config.offsets[MM_TREE_ROOT] < 0 ? WALK_BUSY : find_unlocked(walker, address);
 	/* This helper waits for the lock. */
 	if (result == WALK_BUSY)
-		bpf_copy_from_user_task(&walker->mapping_flags, 1, NULL, bpf_get_current_task_btf(), 0);
+		bpf_copy_from_user_task(&walker->mapping_flags, 1, NULL, bpf_get_current_task_btf(),
+					0);
 	return result;
 }

@@ -163,7 +163,7 @@ struct kernel_walker {
 	struct unwind_state state;
 	uint32_t slot, end, word_count, retries;
 	uint64_t window_start, window_reach, word_mask;
-	uint64_t last_top; /* the sp at which the last walk ended */
+	uint64_t last_top;	 /* the sp at which the last walk ended */
 	struct code_region here; /* the region last used */
 	struct address_space space;
 	uint32_t region_count, spare_id, here_index;

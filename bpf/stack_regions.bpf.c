@@ -54,7 +54,8 @@ VERIFIED_ONCE(1) long stack_announce(uint64_t slot)
 	} else if (code->key.kind == CODE_VDSO && code->key.size == 4) {
 		size = code->end - code->start;
 		KEEP_CHECKS(size);
-		if (size <= CODE_PATH_BYTES && !bpf_copy_from_user(code->path, size, (void *)code->start))
+		if (size <= CODE_PATH_BYTES &&
+		    !bpf_copy_from_user(code->path, size, (void *)code->start))
 			code->path_size = size;
 	}
 	size = offsetof(struct code_record, path) + code->path_size;

@@ -29,7 +29,8 @@ UNWIND_INLINE uint32_t unwind_rule_number(struct walker *walker, uint64_t frame)
 {
 	uint64_t entry = *rule_cache_entry(walker_rule_cache(walker), frame);
 
-	return cache_entry_is_for(entry, frame) ? (uint16_t)(entry >> 32) : walker_search(walker, frame);
+	return cache_entry_is_for(entry, frame) ? (uint16_t)(entry >> 32)
+						: walker_search(walker, frame);
 }
 
 UNWIND_INLINE uint32_t unwind_search(struct walker *walker, union table_place place, uint64_t frame)
@@ -237,8 +238,7 @@ UNWIND_INLINE void unwind_kept(struct walker *walker, const struct unwind_rule *
 	}
 }
 
-UNWIND_INLINE enum walk_end unwind_step(struct walker *walker,
-						 const struct unwind_rule *rule)
+UNWIND_INLINE enum walk_end unwind_step(struct walker *walker, const struct unwind_rule *rule)
 {
 	struct unwind_state *state = &walker->state;
 	uint64_t cfa, address;

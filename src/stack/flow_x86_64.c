@@ -7,7 +7,8 @@ enum {
 	BP = 5,
 };
 
-static void find_transfer(const struct x86_parts *parts, uint64_t next, struct flow_instruction *out)
+static void find_transfer(const struct x86_parts *parts, uint64_t next,
+			  struct flow_instruction *out)
 {
 	uint16_t opcode = parts->opcode;
 	bool is_relative = opcode == 0xe8 || opcode == 0xe9 || opcode == 0xeb;
