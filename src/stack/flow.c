@@ -294,6 +294,16 @@ static bool attempt(struct flow *flow, size_t from, struct frame_state state, bo
 	return false;
 }
 
+/* On x86-64 this sets up a frame pointer, whatever came before it. */
+static bool is_prologue(const struct flow *flow, size_t index)
+{
+	const struct node *node = &flow->nodes.items[index];
+
+	return flow->entry.sp && index + 1 < flow->end && node->instruction.effect == EFFECT_SAVE &&
+	       node->instruction.sp_change && node->instruction.registers[0] == KEPT_FP &&
+	       node[1].instruction.effect == EFFECT_FP_FROM_SP && !node[1].instruction.offset;
+}
+
 static void follow_function(struct flow *flow)
 {
 	bool is_block_start = true;
@@ -311,6 +321,8 @@ static void follow_function(struct flow *flow)
 		if (is_block_start && !node->is_reached &&
 		    !(flow->has_switch && attempt(flow, i, flow->at_switch, true)))
 			attempt(flow, i, flow->entry, true);
+		if (!node->is_reached && is_prologue(flow, i))
+			attempt(flow, i, flow->entry, false);
 		is_block_start = ends_block(flow, node);
 	}
 }
@@ -354,13 +366,13 @@ static void give_rules(const struct flow *flow, const struct rule_sink *sink)
 	}
 }
 
-/* A program's entry point is the end of every stack, up to its first call. */
+/* A program's entry point is the end of every stack, up to its first jump. */
 static void give_entry_rule(struct flow *flow, const struct rule_sink *sink)
 {
 	const struct unwind_rule rule = { .kind = RULE_END, .extra = WALK_COMPLETE };
 	const struct node *node = &flow->nodes.items[flow->first];
 
-	while (flow->first + 1 < flow->end && node->instruction.kind < FLOW_CALL)
+	while (flow->first + 1 < flow->end && node->instruction.kind <= FLOW_CALL)
 		node = &flow->nodes.items[++flow->first];
 	sink->add(sink->context, flow->code->entry,
 		  flow->code->address + node->position + node->instruction.size, &rule);

@@ -204,6 +204,14 @@ static void infer_section(struct inference *inference, const struct code_gaps *g
 	}
 }
 
+/* Other libraries have an entry point too, which means nothing. */
+static bool starts_processes(struct image *image)
+{
+	const struct dynamic_info *info = image_dynamic(image);
+
+	return info->is_program || (info->soname && !strncmp(info->soname, "ld-", 3));
+}
+
 void infer_rules(struct image *image, const struct code_gaps *gaps, const struct rule_sink *sink)
 {
 	struct inference inference = { image, image->arch->machine, .sink = sink };
@@ -214,7 +222,7 @@ void infer_rules(struct image *image, const struct code_gaps *gaps, const struct
 	GElf_Shdr header;
 
 	list_functions(&inference);
-	if (gelf_getehdr(image->elf, &file) && image_dynamic(image)->is_program)
+	if (gelf_getehdr(image->elf, &file) && starts_processes(image))
 		inference.entry = file.e_entry;
 	elf_getshdrstrndx(image->elf, &names);
 	/* A code segment can hold constants too. */

@@ -7,7 +7,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#define RING_BYTES (2 << 20)
+#define RING_BYTES (4 << 20)
 #define REMEMBERED_TOKENS 4096
 #define UPDATE_ATTEMPTS 100
 

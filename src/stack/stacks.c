@@ -6,7 +6,6 @@
 #include "stack/stacks.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
@@ -14,6 +13,7 @@
 
 #include "stack/addresses.h"
 #include "stack/identity.h"
+#include "stack/inbox.h"
 #include "stack/kernel.h"
 #include "stack/locate.h"
 #include "stack/perf_map.h"
@@ -32,7 +32,7 @@ struct stacks {
 	struct names *names;
 	struct addresses *addresses; /* if the script names addresses */
 	struct stack_kernel kernel;
-	struct ring_buffer *ring; /* if it takes stacks */
+	struct inbox *inbox; /* if it takes stacks */
 	int epoll_fd;
 
 	struct table files;    /* the struct code_key from a file's status, to its struct code */
@@ -194,7 +194,7 @@ static void take_sample(struct stacks *stacks, const struct stack_sample *sample
 	publish(stacks, sample->pending_id);
 }
 
-static int take_record(void *context, void *data, size_t size)
+static void take_record(void *context, const void *data, size_t size)
 {
 	const struct code_record *record = data;
 
@@ -206,7 +206,6 @@ static int take_record(void *context, void *data, size_t size)
 		take_vdso(context, record);
 	else
 		take_generated(context, record);
-	return 0;
 }
 
 static int poll_also(struct stacks *stacks, int fd, struct error *err)
@@ -227,10 +226,7 @@ static int open_kernel(struct stacks *stacks, const struct stacks_host *host, st
 
 	if (result)
 		return result;
-	stacks->ring = ring_buffer__new(stacks->kernel.ring_fd, take_record, stacks, NULL);
-	if (!stacks->ring)
-		return error_from_errno(err, "cannot map the ring buffer for stacks");
-	return poll_also(stacks, stacks->kernel.ring_fd, err);
+	return inbox_new(stacks->kernel.ring_fd, &stacks->inbox, err) ?: poll_also(stacks, stacks->kernel.ring_fd, err);
 }
 
 int stacks_new(const struct stacks_options *options, const struct stacks_host *host,
@@ -254,7 +250,7 @@ void stacks_free(struct stacks *stacks)
 {
 	if (!stacks)
 		return;
-	ring_buffer__free(stacks->ring);
+	inbox_free(stacks->inbox);
 	if (stacks->epoll_fd >= 0)
 		close(stacks->epoll_fd);
 	addresses_free(stacks->addresses);
@@ -332,7 +328,7 @@ int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err)
 	const struct plan *plan = stacks->options.plan;
 	int result;
 
-	if (stacks->ring) {
+	if (stacks->inbox) {
 		preload_process(stacks);
 		vec_for_each(binding, &plan->bindings)
 			preload_image(stacks, binding->site->image, pid);
@@ -350,8 +346,8 @@ int stacks_fd(const struct stacks *stacks)
 
 static void read_ring(struct stacks *stacks)
 {
-	if (stacks->ring)
-		ring_buffer__consume(stacks->ring);
+	if (stacks->inbox)
+		inbox_read(stacks->inbox, take_record, stacks);
 }
 
 void stacks_update(struct stacks *stacks)

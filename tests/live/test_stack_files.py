@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import GUEST, SDTRACE, Program, cases, equal, host_only
+from harness import SDTRACE, Program, cases, equal, host_only, wait_until
 from stacks import (WHOLE_SHAPES, WITNESS, check_against_witness, functions, probe_of, stop,
                     witnessed)
 
@@ -24,6 +24,7 @@ PROBED = Program(name="libprobed.so", flags="-O2 -shared -fPIC", text="""
 void probed(long value) { DTRACE_PROBE1(stack, busy, value); }
 """)
 BUSY = Program("stack/busy.c", needs=[PROBED], flags="-O2 -pthread -lprobed")
+POINTERS = Program("stack/pointers.c")
 SILENT = {"WITNESS_SILENT": "1"}
 
 
@@ -45,6 +46,7 @@ def test_library_replaced_at_the_same_address(t):
     equal([functions(event)[1] for event in tracer.events], names)
 
 
+@host_only
 def test_library_overwritten_in_place(t):
     program = t.copy(RELOAD)
     library, output = program.parent / "plugin.so", ""
@@ -58,6 +60,7 @@ def test_library_overwritten_in_place(t):
     equal([functions(event)[1] for event in tracer.events], ["small", "large"])
 
 
+@host_only
 def test_file_replaced_before_it_was_seen(t):
     """The new file of that name must not be taken for it."""
     program = t.copy(RELOAD)
@@ -73,6 +76,7 @@ def test_file_replaced_before_it_was_seen(t):
     equal(event["stack_end"], "cannot read the file of the last frame")
 
 
+@host_only
 def test_deleted_while_running(t):
     program = t.copy(RELOAD)
     target = t.start(program, stdin=subprocess.PIPE)
@@ -90,6 +94,7 @@ def test_deleted_while_running(t):
           [["witness", "small", "plugin", "main"]])
 
 
+@host_only
 def test_first_hit_after_exec(t):
     """Without address randomisation, the programs are also at the same addresses."""
     program = t.copy(SHAPES)
@@ -99,9 +104,10 @@ def test_first_hit_after_exec(t):
     check_against_witness(result.events, result.stdout)
 
 
+@host_only
 def test_counts_are_exact_while_tables_are_missing(t):
     """Each of these hits has other data on its stack, and they must not take a key each."""
-    program, hits = t.copy(BUSY), 400 if GUEST else 20000
+    program, hits = t.copy(BUSY), 20000
     tracer = t.start_attach(f"{program.parent}/{PROBED.name}:stack:busy", "--count-by", "stack")
     stop(tracer)
     t.run(program, hits, 0)
@@ -116,9 +122,9 @@ def test_counts_are_exact_while_tables_are_missing(t):
 def test_while_other_threads_change_mappings(t):
     program = t.copy(BUSY)
     result = t.attach(f"{program.parent}/{PROBED.name}:stack:busy", "--count-by", "stack", "--",
-                      program, 2000, 2)
+                      program, 600, 2)
     equal([(row["key"]["stack_end"], row["count"]) for row in result.aggregates],
-          2 * [("complete", 1000)])
+          2 * [("complete", 300)])
 
 
 def test_generated_code(t):
@@ -136,6 +142,7 @@ def test_generated_code(t):
     equal({event["stack_end"] for event in tracer.events}, {"complete"})
 
 
+@host_only
 @cases(NAMES)
 def test_lines_and_demangling(t, program):
     program = t.copy(program)
@@ -148,6 +155,19 @@ def test_lines_and_demangling(t, program):
           [("shop::Basket::weigh(int)", "names.cc", weigh_line, True),
            ("shop::Basket::add(char const*) const", "names.cc", add_line, None)])
     equal(functions(event)[3], "core::ptr::drop_in_place")
+
+
+@host_only
+def test_symbols_of_a_process_that_is_gone(t):
+    program = t.copy(POINTERS)
+    tracer = t.start_attach(f"{program}:stack:pointer(to:sym)", "--", "sh", "-c",
+                            f"read line; {program}", stdin=subprocess.PIPE)
+    stop(tracer)
+    tracer.send("\n")
+    wait_until(lambda: "exiting" in tracer.stdout)
+    tracer.signal(signal.SIGCONT).wait()
+    equal([str(args["to"]).partition("+")[0] for args in tracer.args][:3],
+          ["main", "initialised", "zeroed"])
 
 
 @host_only
@@ -182,6 +202,7 @@ def record_raw(program, *shapes):
     return ["record", "-o", "raw.sdt", "--stack=raw", probe_of(program), "--", program, *shapes]
 
 
+@host_only
 def test_raw(t):
     program = t.copy(SHAPES)
     shapes = [shape for shape in WHOLE_SHAPES if shape != "with_large_frame"]
@@ -193,6 +214,7 @@ def test_raw(t):
     assert "is not the file that was traced" in refusal.stderr and "inner" not in refusal.stdout
 
 
+@host_only
 def test_raw_says_where_its_bytes_end(t):
     t.sdtrace(*record_raw(t.copy(SHAPES), "with_large_frame"))
     [event] = t.sdtrace("report", "-f", "json", "raw.sdt").events

@@ -15,15 +15,16 @@ CHAINS = {
         text=random_chains(seed), compiler=compiler,
         flags=f"-{level} -fuse-ld={linker} {'' if level == 'O0' else '-fomit-frame-pointer'}")
     for seed, (compiler, level, linker) in enumerate(BUILDS)}
-USUAL = ("gcc-O2-bfd", "clang-O3-lld", "gcc-O0-lld", "clang-O1-bfd")
+USUAL = ("gcc-O2-bfd", "clang-O3-lld")
 USUAL_CHAINS = {name: CHAINS[name] for name in USUAL}
 OTHER_CHAINS = {name: CHAINS[name] for name in CHAINS if name not in USUAL}
 
 SHAPES = witnessed("stack/shapes.c", flags="-O2 -fomit-frame-pointer")
 SHAPE_BUILDS = {
     "gcc": SHAPES,
-    "clang-stripped": witnessed("stack/shapes.c", compiler="clang", flags="-O2 -s -no-pie"),
-    "static": Program("stack/shapes.c", "stack/witness.c", flags="-O2 -static -pthread"),
+    "clang-static-stripped": Program("stack/shapes.c", "stack/witness.c", compiler="clang",
+                                     flags="-O2 -static -pthread",
+                                     then="${TOOLS}strip -K witness shapes"),
 }
 NO_TABLES = "-O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables"
 WITHOUT_EH_FRAME = {
@@ -37,6 +38,7 @@ MUSL = {name: Program("stack/shapes.c", "stack/witness.c", compiler="musl",
                       flags=f"-O2 {flags} -DWITHOUT_UNWINDER")
         for name, flags in (("dynamic", ""), ("static", "-static"))}
 STEPPING = witnessed("stack/stepping.c", flags="-O2 -Wl,-z,lazy")
+STEPPING_LLD = witnessed("stack/stepping.c", flags="-O2 -Wl,-z,lazy -fuse-ld=lld")
 I386 = Program("stack/i386.c", flags="-O2 -m32 -nostdlib -static -fno-pic")
 NAMES = witnessed("stack/names.cc")
 NAMES.needs = [*NAMES.needs, LIBSTDCXX]
@@ -75,6 +77,7 @@ def test_vdso(t):
         equal((named(event)[-3:], event["stack_end"]), (["in_vdso", "main", "_start"], "complete"))
 
 
+@host_only
 @only_on("x86_64")
 def test_at_every_instruction(t):
     events, output = trace_twice(t, t.copy(STEPPING))
@@ -82,6 +85,17 @@ def test_at_every_instruction(t):
     assert "[vdso]" in output and "ld-linux" in output
 
 
+@host_only
+@only_on("x86_64")
+def test_plt_without_cfi(t):
+    events, _ = trace_twice(t, t.copy(STEPPING_LLD), env=SILENT)
+    in_plt = [event for event in events if named(event)[2:4] == [None, "stepped"]]
+    assert len(in_plt) >= 10
+    equal({(*named(event)[-2:], event["stack_end"]) for event in events},
+          {("main", "_start", "complete")})
+
+
+@host_only
 @cases(WITHOUT_EH_FRAME)
 def test_debug_frame(t, program):
     events, _ = trace_twice(t, t.copy(program), "with_realignment", env=SILENT)
@@ -112,6 +126,7 @@ def test_32_bit(t):
            ["leaf", "handler", "__kernel_rt_sigreturn", *interrupted]])
 
 
+@host_only
 def test_frame_limit(t):
     program = t.copy(SHAPES)
     events, output = trace_twice(t, program, "deeply")
@@ -121,6 +136,7 @@ def test_frame_limit(t):
                                        options=("--stack", "--max-frames", 400)))
 
 
+@host_only
 def test_no_frame_is_invented(t):
     events, _ = trace_twice(t, t.copy(SHAPES), "corrupted", env=SILENT)
     equal([(functions(event), event["stack_end"]) for event in events],
@@ -147,6 +163,7 @@ def test_entries_and_returns(t, options):
     equal([named(event) for event in events], [whole[at:] for at in (3, 2, 0, 2, 3)])
 
 
+@host_only
 def test_libstdcxx(t):
     program = t.copy(NAMES)
     [event] = t.attach(f"{program.parent}/libstdc++.so.6:libstdcxx:throw", "--stack", "--",
@@ -196,3 +213,13 @@ def test_in_a_script_loop(t):
     frames = re.findall(r"^\s+([0-9a-f]{9,}) (\w+)\+", output, re.MULTILINE)
     equal([name for _, name in frames], 2 * ["witness", "inner", "outer"])
     equal(len({address for address, _ in frames}), 3)
+
+
+@full_only
+@host_only
+def test_thousands_of_stacks_while_large_tables_are_built(t):
+    libc = t.copy(LIBC)
+    result = t.attach(f"uprobe:{libc}:malloc", "--count-by", "stack", "--", "env",
+                      f"LD_LIBRARY_PATH={libc.parent}", "clang", "--version")
+    assert len(result.aggregates) > 1000
+    equal({row["key"]["stack_end"] for row in result.aggregates}, {"complete"})

@@ -144,6 +144,21 @@ TEST(aarch64_rows_match_libdw)
 	check_against_libdw(library("aarch64-linux-gnu-gcc", "libc.so.6"));
 }
 
+/* No linker describes an aarch64 PLT. Its entries leave the return address in its register. */
+TEST(aarch64_plt_has_a_rule)
+{
+	struct subject subject;
+	const struct unwind_rule *rule;
+	GElf_Shdr plt;
+
+	subject_open(&subject, library("aarch64-linux-gnu-gcc", "libm.so.6"));
+	CHECK(section_find(subject.image->elf, ".plt", &plt));
+	rule = rule_at(&subject, plt.sh_addr + plt.sh_size - 4);
+	CHECK(rule->kind == RULE_FROM_SP && rule->cfa_offset == 0);
+	CHECK(rule->return_kind == SAVED_IN_REGISTER && rule->return_offset == 30);
+	subject_close(&subject);
+}
+
 /* Where a rule finds the return address, if the CFI's rule can be compared with it. */
 static bool finds_same_caller(const struct unwind_rule *inferred, const struct unwind_rule *truth)
 {
