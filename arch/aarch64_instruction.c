@@ -92,7 +92,7 @@ static void decode_system(uint32_t word, struct instruction *out)
 		write_register(out, field(word, 0, 5));
 		out->is_quiet = true;
 	} else if (word >> 24 == 0xd4) { /* svc, brk */
-		out->may_switch_stack = true;
+		out->enters_kernel = true;
 		out->transfer = field(word, 21, 3) ? TRANSFER_STOP : TRANSFER_NONE;
 		out->probing = PROBING_REFUSED;
 	} else if ((word & 0xfffff01f) != 0xd503301f) { /* all but barriers */
@@ -112,7 +112,7 @@ static void decode_add_immediate(uint32_t word, struct instruction *out)
 		return;
 	out->is_quiet = from == SP;
 	out->sp_change = from == SP ? (int32_t)amount : 0;
-	out->may_switch_stack = from != SP && from != FRAME;
+	out->replaces_sp = from != SP && from != FRAME;
 }
 
 static void decode_immediate(uint32_t word, struct instruction *out)

@@ -48,7 +48,8 @@ struct instruction {
 	bool is_padding;
 	bool is_landing_pad;	   /* endbr64, bti, paciasp: the code may have a shadow stack */
 	bool reads_link;	   /* it treats the return address in its register as data */
-	bool may_switch_stack;	   /* a system call, or a stack pointer from elsewhere */
+	bool replaces_sp;	   /* by a value that does not come from sp or the frame */
+	bool enters_kernel;
 	bool locks, unlocks;	   /* an exclusive load or store */
 };
 

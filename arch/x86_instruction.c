@@ -272,8 +272,9 @@ static void find_stack_change(const struct decoding *d)
 	bool is_whole = d->is_32_bit ? !parts->is_16_bit : parts->rex & 8;
 	bool has_immediate = parts->opcode == 0x81 || parts->opcode == 0x83;
 
-	out->may_switch_stack = parts->opcode == 0x105 || parts->opcode == 0xcd ||
-				(parts->opcode == 0x87 && (parts->reg == SP || parts->base == SP));
+	out->enters_kernel = parts->opcode == 0x105 || parts->opcode == 0xcd;
+	out->replaces_sp = parts->opcode == 0x87 &&
+			   (parts->reg == SP || (parts->is_direct && parts->base == SP));
 	if (!(out->written & sp))
 		return;
 	out->written &= ~sp;
@@ -283,8 +284,8 @@ static void find_stack_change(const struct decoding *d)
 		return;
 	}
 	out->is_quiet = false;
-	out->may_switch_stack = !has_immediate && out->base != dwarf_number(d, BP) &&
-				out->source != dwarf_number(d, BP);
+	out->replaces_sp = !has_immediate && out->base != dwarf_number(d, BP) &&
+			   out->base != dwarf_number(d, SP) && out->source != dwarf_number(d, BP);
 }
 
 bool x86_decode(const uint8_t *code, size_t size, bool is_32_bit, struct instruction *out)

@@ -1,54 +1,59 @@
-/* Functions to sites. */
+#include "target/function.h"
+
 #include <string.h>
 
-#include "arch/convention.h"
-#include "target/function_match.h"
-#include "target/target_private.h"
-
-#define DEFAULT_ARGUMENTS 6
-
-static void add_site(struct search *search, struct image *image, const struct function *function)
+const char *function_label(enum site_kind kind, const struct image *image, const char *name,
+			   struct arena *arena)
 {
-	const struct convention *convention = convention_of_c(image->arch);
-	struct value_shape word = shape_of_integer(image->arch, image->arch->word_size, true);
-	struct placer placer = { .convention = convention };
-	struct arena *arena = &search->target->arena;
-	struct site *site = arena_new(arena, struct site);
-	struct operand operand = convention_result(convention, &word);
-	bool is_return = search->spec.kind == SITE_RETURN;
-
-	*site = (struct site){ .kind = search->spec.kind,
-			       .image = image,
-			       .name = function->name,
-			       .address = function->address,
-			       .named_address = function->address,
-			       .uses_trampoline = is_return,
-			       .retval = argument_plain(0, &operand) };
-	site->retval.name = "retval";
-	site->label = arena_printf(arena, "%s:%s:%s", is_return ? "uretprobe" : "uprobe",
-				   basename(image->path), function->name);
-	site->arguments = arena_alloc(arena, DEFAULT_ARGUMENTS, sizeof(*site->arguments));
-	for (; !is_return && site->argument_count < DEFAULT_ARGUMENTS; site->argument_count++) {
-		operand = placer_next(&placer, &word);
-		site->arguments[site->argument_count] =
-			argument_plain(site->argument_count, &operand);
-	}
-	if (image_offset_of(image, site->address, &site->offset))
-		vec_push(&search->sites, site);
+	return arena_printf(arena, "%s:%s:%s", kind == SITE_RETURN ? "uretprobe" : "uprobe",
+			    basename(image->path), name);
 }
 
-int function_find_sites(struct search *search, struct image *image, struct error *err)
+static uint64_t address_of(struct image *image, const char *name)
 {
-	struct functions found = { 0 };
+	const struct symbol *symbol;
 
-	(void)err;
-	if (!convention_of_c(image->arch) || !search->spec.name || search->spec.offset) {
-		search_refuse(search, "cannot check the instructions of %s", image->path);
-		return 0;
-	}
-	functions_match(image, search->spec.name, &search->target->arena, &found);
-	vec_for_each(function, &found)
-		add_site(search, image, function);
-	vec_free(&found);
-	return 0;
+	return image_find_symbol(image, name, &symbol) ? 0 : symbol->address;
+}
+
+static void find_go_code(struct code *code)
+{
+	struct image *image = code->image;
+	GElf_Shdr header;
+
+	code->knows_go = true;
+	if (!section_find(image->elf, ".go.buildinfo", &header) &&
+	    !section_find(image->elf, ".gopclntab", &header) &&
+	    !section_find(image->elf, ".note.go.buildid", &header))
+		return;
+	/* With cgo there is C code too. Without the marks, what is safe for Go is safe for all. */
+	code->go = (struct range){ address_of(image, "runtime.text"),
+				   address_of(image, "runtime.etext") ?: UINT64_MAX };
+	code->go_uses_registers = !address_of(image, "runtime.morestack");
+}
+
+const struct convention *function_convention(struct code *code, const struct function *function)
+{
+	if (!code->knows_go)
+		find_go_code(code);
+	if (!range_holds(code->go, function->address))
+		return convention_of_c(code->image->arch);
+	return convention_of_go(code->image->arch,
+				code->go_uses_registers && !strstr(function->symbol, ".abi0"));
+}
+
+bool function_describe(struct code *code, const struct function *function,
+		       struct signature_source source, struct function_signature *signature)
+{
+	const char *symbol = function->symbol;
+	struct prototype prototype;
+
+	if (!code->prototypes)
+		code->prototypes = prototypes_new(code->image);
+	if (prototypes_find(code->prototypes, function->address, &prototype))
+		source.prototype = &prototype;
+	source.is_clone = strstr(symbol, ".isra") || strstr(symbol, ".constprop") ||
+			  strstr(symbol, ".part.") || strstr(symbol, ".specialized");
+	function_signature(&source, signature);
+	return source.prototype && prototype.is_also_inlined;
 }

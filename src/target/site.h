@@ -44,6 +44,7 @@ struct site {
 	/* Where the probe goes, which may be later than what was named. Operands hold there. */
 	uint64_t address, offset;
 	uint64_t named_address;
+	const char *placement; /* of a function's probe: why it is where it is */
 	uint64_t semaphore_address, semaphore_offset; /* 0 if none */
 	/*
 	 * The semaphore's page is also the last of the RELRO segment, as lld arranges it. Until the

@@ -28,6 +28,9 @@ void target_free(struct target *target)
 {
 	if (!target)
 		return;
+	table_for_each(entry, &target->codes)
+		code_free(entry->value);
+	table_free(&target->codes);
 	files_free(target->files);
 	signatures_free(&target->signatures);
 	arena_free(&target->arena);

@@ -18,6 +18,10 @@ struct target_options {
 	bool exact_site;   /* --exact-site: never move a probe */
 	bool inspect_only; /* nothing will be attached, so any architecture will do */
 	bool types_wanted; /* fill in c_definitions */
+	bool allows_trampolines; /* --unsafe: also where one might harm the target */
+	/* Whether the script has that identifier. NULL if all arguments are shown. */
+	bool (*mentions)(const void *script, const char *name);
+	const void *script;
 	const char *const *provider_files;
 	size_t provider_file_count;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "target/files.h"
+#include "target/function_hazards.h"
 #include "target/probe_spec.h"
 #include "target/signatures.h"
 
@@ -10,12 +11,15 @@ struct target {
 	struct arena arena; /* holds the sites */
 	struct files *files;
 	struct signatures signatures;
+	struct table codes; /* an image's address to its struct code */
+	struct hazards hazards;
 };
 
 /* The search for the sites of one probe. */
 struct search {
 	struct target *target;
 	struct probe_spec spec;
+	struct argument_spec retval; /* taken from the end of a function's list */
 	struct images images; /* the files to look in */
 	struct sites sites;   /* found so far, with their default arguments */
 

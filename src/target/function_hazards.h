@@ -1,0 +1,25 @@
+/* Whether the kernel's return trampoline could harm the target, or lose returns. */
+#pragma once
+
+#include "target/files.h"
+#include "target/function_body.h"
+
+/* What is known of the target and the kernel. It starts zeroed, with the first two set. */
+struct hazards {
+	const struct target_options *options;
+	struct files *files;
+
+	bool knows_kernel, knows_target;
+	bool kernel_filters_trampoline;
+	const char *unwinding_file; /* one of the target's that throws or switches stacks */
+};
+
+/*
+ * NULL, or why the function's return address must not be replaced from `from` on. That is one of
+ * its tail calls, or NULL for its entry.
+ */
+const char *hazard_of_trampoline(struct hazards *hazards, const struct body *body,
+				 const struct instruction *from);
+
+/* Whether all that the function can run is known, near, and plainly harmless. */
+bool is_self_contained(struct hazards *hazards, const struct body *body);

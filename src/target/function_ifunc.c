@@ -1,0 +1,172 @@
+#include "target/function_ifunc.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "target/function_entry.h"
+#include "target/process.h"
+
+#define MOST_IMPLEMENTATIONS 64
+#define MOST_HELPERS 4
+
+struct resolution {
+	struct code *code;
+	const struct function *ifunc;
+	struct functions *found;
+	bool mentions_vdso;
+};
+
+static bool is_found(const struct functions *found, uint64_t address)
+{
+	vec_for_each(function, found)
+		if (function->address == address)
+			return true;
+	return false;
+}
+
+static bool starts_with(const struct image *image, uint64_t address, const char *text)
+{
+	const uint8_t *bytes = image_bytes(image, address, strlen(text));
+
+	return bytes && !memcmp(bytes, text, strlen(text));
+}
+
+static void consider(struct resolution *resolution, uint64_t address)
+{
+	const struct image *image = resolution->code->image;
+	struct function function = *resolution->ifunc;
+	const struct symbol *symbol;
+	struct range range;
+
+	if (image->arch->word_size == 4)
+		address = (uint32_t)address;
+	resolution->mentions_vdso |= starts_with(image, address, "__vdso_") ||
+				     starts_with(image, address, "__kernel_");
+	if (!code_range_at(resolution->code, address, &range) || range.start != address ||
+	    is_found(resolution->found, address) || resolution->found->count == MOST_IMPLEMENTATIONS)
+		return;
+	symbol = image_function_at(resolution->code->image, address);
+	function.symbol = symbol ? symbol->name : function.symbol;
+	function.address = address;
+	function.size = range.end - range.start;
+	function.is_ifunc = false;
+	vec_push(resolution->found, function);
+}
+
+/* aarch64 builds an address from a page and an offset; i386, from the GOT's. */
+static void find_addresses(struct resolution *resolution, const struct body *body)
+{
+	struct image *image = resolution->code->image;
+	uint64_t pages[MAX_REGISTERS] = { 0 };
+
+	vec_for_each(at, &body->instructions) {
+		if (!at->has_reference || at->accesses_reference)
+			continue;
+		if (at->base != NO_REGISTER && image->arch == &arch_i386)
+			consider(resolution, image_dynamic(image)->got + at->reference);
+		else if (at->base != NO_REGISTER && pages[at->base])
+			consider(resolution, pages[at->base] + at->reference);
+		else if (at->base == NO_REGISTER && image->arch == &arch_aarch64 &&
+			 at->reference % 4096 == 0 && at->written)
+			pages[__builtin_ctz(at->written)] = at->reference;
+		else if (at->base == NO_REGISTER)
+			consider(resolution, at->reference);
+	}
+}
+
+/* Without optimisation the choice may be left to a helper. */
+static void examine_resolver(struct resolution *resolution, struct body *body)
+{
+	uint64_t helpers[MOST_HELPERS];
+	size_t count = 0;
+
+	body_read(body, resolution->code, resolution->ifunc->address, resolution->ifunc->size);
+	find_addresses(resolution, body);
+	vec_for_each(at, &body->instructions)
+		if (at->target && !body_holds(body, at->target) && count < MOST_HELPERS)
+			helpers[count++] = at->target;
+	while (count && !resolution->found->count) {
+		body_read(body, resolution->code, helpers[--count], 0);
+		find_addresses(resolution, body);
+	}
+}
+
+static bool one_leads_to_another(struct code *code, const struct functions *found,
+				 struct body *body)
+{
+	vec_for_each(function, found) {
+		body_read(body, code, function->address, function->size);
+		vec_for_each(at, &body->instructions)
+			if (at->target != function->address && is_found(found, at->target))
+				return true;
+	}
+	return false;
+}
+
+static uint64_t read_word(pid_t pid, uint64_t address, size_t size)
+{
+	uint64_t word = 0;
+	char path[32];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	if (pread(fd, &word, size, (off_t)address) != (ssize_t)size)
+		word = 0;
+	close(fd);
+	return word;
+}
+
+/* Leaves only the one that the process's loader has put in the file's own GOT, if it has. */
+static bool keep_chosen(struct code *code, uint64_t resolver, pid_t pid, struct functions *found)
+{
+	const struct image *image = code->image;
+	uint64_t slot = code_slot_of_ifunc(code, resolver), chosen = 0, start;
+	struct mappings mappings = { 0 };
+	struct error ignored;
+
+	if (slot)
+		process_mappings(pid, &mappings, &ignored);
+	vec_for_each(mapping, &mappings) {
+		if (!mapping->is_executable || !image_address_of(image, mapping->offset, &start) ||
+		    (mapping->inode != image->inode &&
+		     strcmp(basename(mapping->path), basename(image->path)) != 0))
+			continue;
+		start = mapping->start - start;
+		chosen = read_word(pid, start + slot, image->arch->word_size) - start;
+	}
+	mappings_free(&mappings);
+	vec_for_each(function, found) {
+		if (function->address == chosen) {
+			found->items[0] = *function;
+			found->count = 1;
+			return true;
+		}
+	}
+	return false;
+}
+
+const char *ifunc_implementations(struct code *code, const struct function *ifunc, pid_t pid,
+				  struct implementations *found)
+{
+	struct resolution resolution = { code, ifunc, &found->functions, false };
+	struct body body = { 0 };
+
+	examine_resolver(&resolution, &body);
+	/* We ourselves have the same processor, and often the same C library. */
+	if (!pid || !keep_chosen(code, ifunc->address, pid, &found->functions))
+		found->may_count_twice =
+			one_leads_to_another(code, &found->functions, &body) &&
+			!keep_chosen(code, ifunc->address, getpid(), &found->functions);
+	body_free(&body);
+	if (resolution.mentions_vdso)
+		return "it is an IFUNC that leads to the kernel's vDSO, where no probe can go; probe "
+		       "a caller";
+	if (!found->functions.count)
+		return "it is an IFUNC whose implementations cannot be found; name one of them";
+	return NULL;
+}
