@@ -71,8 +71,8 @@ static void decode_register_transfer(uint32_t word, struct instruction *out)
 
 	out->transfer = field(word, 23, 1) ? TRANSFER_STOP : kinds[field(word, 21, 2)];
 	out->source = (int16_t)field(word, 5, 5);
-	out->probing =
-		authenticates || out->transfer == TRANSFER_STOP ? PROBING_REFUSED : PROBING_EMULATED;
+	out->probing = authenticates || out->transfer == TRANSFER_STOP ? PROBING_REFUSED
+								       : PROBING_EMULATED;
 }
 
 static void decode_system(uint32_t word, struct instruction *out)
@@ -201,7 +201,8 @@ static void decode_memory(uint32_t word, struct instruction *out)
 		access.writes_back = mode & 1;
 		access.is_after = mode == 1;
 	} else {
-		bool is_exclusive = (word & 0x3f800000) == 0x08000000 && (size >= 2 || !field(word, 21, 1));
+		bool is_exclusive =
+			(word & 0x3f800000) == 0x08000000 && (size >= 2 || !field(word, 21, 1));
 
 		out->locks = is_exclusive && operation & 1;
 		out->unlocks = is_exclusive && !(operation & 1);

@@ -109,8 +109,8 @@ size_t disassemble(struct disassembler *disassembler, const uint8_t *code, size_
 	if (!disassembler->cs_disasm(disassembler->handle, code, size, address, 1, &instruction))
 		return 0;
 	if (text)
-		buffer_printf(text, "%s%s%s", instruction->mnemonic, *instruction->op_str ? " " : "",
-			      instruction->op_str);
+		buffer_printf(text, "%s%s%s", instruction->mnemonic,
+			      *instruction->op_str ? " " : "", instruction->op_str);
 	size = instruction->size;
 	disassembler->cs_free(instruction, 1);
 	return size;

@@ -5,7 +5,9 @@
 bool instruction_decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t address,
 			struct instruction *out)
 {
-	*out = (struct instruction){ .address = address, .base = NO_REGISTER, .source = NO_REGISTER };
+	*out = (struct instruction){ .address = address,
+				     .base = NO_REGISTER,
+				     .source = NO_REGISTER };
 	if (arch == &arch_aarch64)
 		return address % 4 == 0 && aarch64_decode(code, size, out);
 	return (arch == &arch_x86_64 || arch == &arch_i386) &&

@@ -46,11 +46,11 @@ struct instruction {
 
 	bool is_addition;
 	bool is_padding;
-	bool is_landing_pad;	   /* endbr64, bti, paciasp: the code may have a shadow stack */
-	bool reads_link;	   /* it treats the return address in its register as data */
-	bool replaces_sp;	   /* by a value that does not come from sp or the frame */
+	bool is_landing_pad; /* endbr64, bti, paciasp: the code may have a shadow stack */
+	bool reads_link;     /* it treats the return address in its register as data */
+	bool replaces_sp;    /* by a value that does not come from sp or the frame */
 	bool enters_kernel;
-	bool locks, unlocks;	   /* an exclusive load or store */
+	bool locks, unlocks; /* an exclusive load or store */
 };
 
 /* False if the bytes hold no instruction, or the machine is not one that we can probe. */

@@ -104,7 +104,8 @@ static void find_reference(const struct decoding *d)
 		out->has_reference = true;
 		out->reference = (uint64_t)parts->immediate;
 	}
-	if (!parts->has_modrm || parts->is_direct || parts->opcode == 0x11f || parts->segment >= 0x64)
+	if (!parts->has_modrm || parts->is_direct || parts->opcode == 0x11f ||
+	    parts->segment >= 0x64)
 		return;
 	out->has_reference = true;
 	out->accesses_reference = parts->opcode != 0x8d;
@@ -176,17 +177,20 @@ static bool move(const struct decoding *d)
 
 static bool writes_only_vectors(const struct x86_parts *parts)
 {
-	static const char plain[] = "\x10\x14\x28\x54\x57\x60\x61\x62\x6c\x6e\x6f\x70\x74\x76\xeb\xef";
+	static const char plain[] =
+		"\x10\x14\x28\x54\x57\x60\x61\x62\x6c\x6e\x6f\x70\x74\x76\xeb\xef";
 
-	if (parts->opcode == X86_OTHER_MAP && parts->vector_map == 1 && parts->vector_opcode == 0x77)
+	if (parts->opcode == X86_OTHER_MAP && parts->vector_map == 1 &&
+	    parts->vector_opcode == 0x77)
 		return true;
 	if (!parts->is_direct && !parts->is_rip_relative)
 		return false;
 	if (parts->opcode != X86_OTHER_MAP)
 		return parts->opcode > 0xff && is_among((uint8_t)parts->opcode, plain);
-	return is_among(parts->vector_opcode, parts->vector_map == 1   ? plain
-					      : parts->vector_map == 2 ? "\x18\x58\x59\x78\x79\x7a\x7b\x7c"
-								       : "");
+	return is_among(parts->vector_opcode, parts->vector_map == 1 ? plain
+					      : parts->vector_map == 2
+						      ? "\x18\x58\x59\x78\x79\x7a\x7b\x7c"
+						      : "");
 }
 
 static bool find_group_effect(const struct decoding *d)
@@ -203,7 +207,8 @@ static bool find_group_effect(const struct decoding *d)
 	case 0xc6 ... 0xc7:
 		return !d->group && write_operand(d, is_byte);
 	case 0xf6 ... 0xf7: /* test; not, neg */
-		return d->group < 2 ? can_read(&d->parts) : d->group < 4 && write_operand(d, is_byte);
+		return d->group < 2 ? can_read(&d->parts)
+				    : d->group < 4 && write_operand(d, is_byte);
 	case 0xfe ... 0xff: /* inc, dec */
 		return d->group < 2 && write_operand(d, is_byte);
 	case 0x11e:

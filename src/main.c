@@ -20,7 +20,7 @@ static const struct command {
 
 	{ "report", "print or aggregate a recording", command_report },
 
-	/* explain */
+	{ "explain", "show a probe's instructions, operands and BPF", command_explain },
 
 	/* doctor */
 

@@ -8,6 +8,7 @@
 
 #include "base/escape.h"
 #include "cmd/command.h"
+#include "cmd/function_listing.h"
 #include "cmd/listing.h"
 #include "cmd/quantity.h"
 #include "target/files.h"
@@ -24,6 +25,7 @@ static const char help[] =
 	"Options:\n"
 	"  -p, --pid PID             the files that this process and its descendants map\n"
 	"      --no-follow           leave out the descendants\n"
+	"      --functions           list functions, for uprobe:, instead of USDT probes\n"
 	"  -m, --match GLOB          only probes whose PROVIDER:NAME or NAME matches; repeatable\n"
 	"      --regex RE            only probes whose PROVIDER:NAME contains a match (PCRE2)\n"
 	"      --provider-file FILE  take argument names and types from a DTrace file\n"
@@ -35,18 +37,21 @@ static const char help[] =
 	"  sdtrace list libstdc++\n"
 	"  sdtrace list -v -m 'gc__*' /usr/bin/python3\n"
 	"  sdtrace list --regex 'query.*start' -p PID\n"
+	"  sdtrace list --functions -m 'str*' libc\n"
 	"  sdtrace list -f json /usr/lib\n\n"
 	"See sdtrace-list(1).\n";
 
 enum {
 	OPTION_REGEX = 256,
 	OPTION_PROVIDER_FILE,
+	OPTION_FUNCTIONS,
 	OPTION_NO_FOLLOW
 };
 
 static const struct option option_names[] = {
 	{ "pid", required_argument, NULL, 'p' },
 	{ "no-follow", no_argument, NULL, OPTION_NO_FOLLOW },
+	{ "functions", no_argument, NULL, OPTION_FUNCTIONS },
 	{ "match", required_argument, NULL, 'm' },
 	{ "regex", required_argument, NULL, OPTION_REGEX },
 	{ "provider-file", required_argument, NULL, OPTION_PROVIDER_FILE },
@@ -61,7 +66,7 @@ struct list {
 	struct target_options target;
 	VEC(const char *) names, globs, provider_files;
 	const char *regex, *output;
-	bool verbose, as_json, wants_help;
+	bool of_functions, verbose, as_json, wants_help;
 
 	pcre2_code *code;
 	pcre2_match_data *match;
@@ -87,6 +92,9 @@ static int take_option(struct list *list, int id, const char *word)
 		return parse_pid("-p", optarg, &list->target.pid, &list->err);
 	case OPTION_NO_FOLLOW:
 		list->target.no_follow = true;
+		return 0;
+	case OPTION_FUNCTIONS:
+		list->of_functions = true;
 		return 0;
 	case 'm':
 		vec_push(&list->globs, optarg);
@@ -159,11 +167,22 @@ static int parse_options(struct list *list, int argc, char **argv)
 	return list->regex ? compile_regex(list) : 0;
 }
 
+static bool matches_regex(struct list *list, const char *text)
+{
+	int result;
+
+	if (!list->code || list->fatal)
+		return true;
+	result = pcre2_match(list->code, (PCRE2_SPTR)text, strlen(text), 0, 0, list->match, NULL);
+	if (result < 0 && result != PCRE2_ERROR_NOMATCH)
+		list->fatal = regex_failure(list, result);
+	return result >= 0;
+}
+
 static bool is_wanted(struct list *list, const struct note *note, struct arena *arena)
 {
 	bool matches = !list->globs.count;
 	const char *label;
-	int result;
 
 	if (matches && !list->code)
 		return true;
@@ -171,12 +190,7 @@ static bool is_wanted(struct list *list, const struct note *note, struct arena *
 	vec_for_each(glob, &list->globs)
 		matches = matches || probe_name_matches(*glob, label) ||
 			  probe_name_matches(*glob, note->name);
-	if (!matches || !list->code || list->fatal)
-		return matches;
-	result = pcre2_match(list->code, (PCRE2_SPTR)label, strlen(label), 0, 0, list->match, NULL);
-	if (result < 0 && result != PCRE2_ERROR_NOMATCH)
-		list->fatal = regex_failure(list, result);
-	return result >= 0;
+	return matches && matches_regex(list, label);
 }
 
 static void add_heading(struct list *list, const struct image *image)
@@ -223,6 +237,33 @@ static void list_notes(struct list *list, struct image *image, const struct note
 	arena_free(&arena);
 }
 
+static void list_functions(struct list *list, struct image *image)
+{
+	struct functions all = { 0 }, wanted = { 0 };
+	struct arena arena = { 0 };
+
+	vec_for_each(glob, &list->globs)
+		functions_match(image, *glob, true, &arena, &all);
+	if (!list->globs.count)
+		functions_match(image, "*", true, &arena, &all);
+	vec_for_each(function, &all)
+		if (matches_regex(list, function->name))
+			vec_push(&wanted, *function);
+	list->sites_seen += all.count + list->globs.count;
+	list->sites_listed += wanted.count;
+	if (wanted.count && list->has_headings && !list->as_json)
+		add_heading(list, image);
+	if (!list->fatal)
+		list->fatal = function_listing_write(image, &wanted,
+						     list->as_json   ? LISTING_JSON
+						     : list->verbose ? LISTING_VERBOSE
+								     : LISTING_NAMES,
+						     &list->writer, &list->err);
+	vec_free(&all);
+	vec_free(&wanted);
+	arena_free(&arena);
+}
+
 /* One bad file fails the run, but the others are still listed. */
 static void tell_failure(struct list *list, const struct error *failure)
 {
@@ -238,6 +279,8 @@ static bool list_image(void *context, struct image *image, const struct error *f
 
 	if (!image)
 		tell_failure(list, failure);
+	else if (list->of_functions)
+		list_functions(list, image);
 	else if (image_notes(image, &notes, &err))
 		tell_failure(list, &err);
 	else
@@ -248,7 +291,9 @@ static bool list_image(void *context, struct image *image, const struct error *f
 static void tell_if_empty(struct list *list, const char *what, const char *why_none)
 {
 	if (!list->sites_seen)
-		notice("%s has no USDT probes%s%s", what, why_none ? ": " : "", why_none ?: "");
+		notice("%s has no %s%s%s", what,
+		       list->of_functions ? "function symbols" : "USDT probes",
+		       why_none ? ": " : "", why_none ?: "");
 	else if (!list->sites_listed)
 		notice("%s has no probe that matches; list it without -m and --regex to see them "
 		       "all",
@@ -264,6 +309,10 @@ static void list_name(struct list *list, const char *name)
 	int result;
 
 	if (!list->target.pid && !stat(name, &status) && S_ISDIR(status.st_mode)) {
+		if (list->of_functions) {
+			error_set(&err, EISDIR, "%s is a directory; --functions takes files", name);
+			return tell_failure(list, &err);
+		}
 		list->has_headings = true;
 		folder_walk(name, list_image, list);
 		tell_if_empty(list, name, NULL);
@@ -278,6 +327,11 @@ static void list_name(struct list *list, const char *name)
 	for (size_t i = 0; !list->fatal && i < images.count; i++) {
 		const struct notes *notes;
 
+		if (list->of_functions) {
+			list_functions(list, images.items[i]);
+			tell_if_empty(list, images.items[i]->path, NULL);
+			continue;
+		}
 		if (image_notes(images.items[i], &notes, &err)) {
 			tell_failure(list, &err);
 			continue;
@@ -293,7 +347,7 @@ static void list_process(struct list *list)
 	struct images images = { 0 };
 	char what[32];
 
-	list->fatal = files_mapped(list->files, true, &images, &list->err);
+	list->fatal = files_mapped(list->files, !list->of_functions, &images, &list->err);
 	for (size_t i = 0; !list->fatal && i < images.count; i++)
 		list_image(list, images.items[i], NULL);
 	snprintf(what, sizeof(what), "process %d", list->target.pid);

@@ -106,7 +106,9 @@ static const struct option_row {
 	{ OPTION_DRY_RUN, FOR_LIVE | FOR_RUN, "dry-run", NULL,
 	  "resolve, compile and load; attach nothing" },
 	{ 'v', FOR_EXPLAIN, "verbose", NULL, "also show the generated BPF" },
-	{ OPTION_UNSAFE, FOR_RUN, "unsafe", NULL, "allow system() and signal()" },
+	{ OPTION_UNSAFE, FOR_TARGET, "unsafe", NULL, "allow return probes that may harm the target" },
+	{ OPTION_UNSAFE, FOR_RUN, "unsafe", NULL,
+	  "allow system(), signal() and return probes that may harm" },
 	{ 'I', FOR_RUN, "include-dir", "DIR", "look for #include files in DIR" },
 	{ OPTION_INCLUDE, FOR_RUN, "include", "FILE", "include FILE before the script" },
 	{ 'l', FOR_RUN, "list", NULL, "list the probes of a pattern or a script" },
@@ -480,10 +482,23 @@ static int check_query(enum option_set command, const struct options *options, s
 	return 0;
 }
 
+/* A function's probe can move further when only some of its arguments are read. */
+static void tell_target_of_query(struct options *options)
+{
+	const struct query *query = &options->query;
+
+	options->target.types_wanted = query_mentions(query, "->") || query_mentions(query, "*") ||
+				       query_mentions(query, "[");
+	options->target.reader = query;
+	if (query->aggregates && !query->grep)
+		options->target.mentions = query_mentions;
+}
+
 static int complete(enum option_set command, struct options *options, struct error *err)
 {
 	options->target.provider_files = options->provider_files.items;
 	options->target.provider_file_count = options->provider_files.count;
+	options->target.allows_trampolines = options->run.allows_unsafe;
 	/* What run's words mean depends on its script; see cmd/invocation.h. */
 	if (command == FOR_RUN)
 		return 0;
@@ -492,6 +507,7 @@ static int complete(enum option_set command, struct options *options, struct err
 	    check_query(command, options, err))
 		return -EINVAL;
 	options->query.is_recorded = command == FOR_RECORD;
+	tell_target_of_query(options);
 	options->target.inspect_only = command == FOR_EXPLAIN;
 	options->sink.aggregates = options->query.aggregates;
 	options->sink.has_stacks = options->query.has_stack;

@@ -142,3 +142,17 @@ int query_define_expressions(const struct query *query, struct script *script, s
 					       expressions[i].text, err);
 	return result;
 }
+
+bool query_mentions(const void *query, const char *name)
+{
+	const struct query *self = query;
+	const char *texts[] = { self->filter, self->sum, self->hist, self->pair_by };
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		if (texts[i] && strstr(texts[i], name))
+			return true;
+	for (size_t i = 0; i < self->key_count; i++)
+		if (self->keys[i].name && !strcmp(self->keys[i].name, name))
+			return true;
+	return false;
+}

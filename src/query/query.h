@@ -66,6 +66,9 @@ struct script;
 /* Makes __filter, __sum, __hist and __pair stand for those flags' expressions. */
 int query_define_expressions(const struct query *query, struct script *script, struct error *err);
 
+/* For target_options.mentions. It may err towards yes. */
+bool query_mentions(const void *query, const char *name);
+
 /* N for the name argN, or -1. */
 int argument_position(const char *name);
 

@@ -171,6 +171,11 @@ bool script_uses_args(const struct script *script)
 	return table_get_name(&script->front->mentioned, "args");
 }
 
+bool script_mentions(const void *script, const char *name)
+{
+	return table_get_name(&((const struct script *)script)->front->mentioned, name);
+}
+
 bool script_uses_registers(const struct script *script)
 {
 	table_for_each(entry, &script->front->mentioned) {

@@ -58,6 +58,9 @@ const struct script_config *script_config(const struct script *script);
 /* Whether the text uses `args`, so that sites need their C types. */
 bool script_uses_args(const struct script *script);
 
+/* For target_options.mentions. */
+bool script_mentions(const void *script, const char *name);
+
 /* Whether it uses reg() or sargN, which need target_options.exact_site. */
 bool script_uses_registers(const struct script *script);
 

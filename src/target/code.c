@@ -132,7 +132,8 @@ bool code_frame_at(struct code *code, uint64_t address, int16_t *base, int64_t *
 		return false;
 	is_known = !dwarf_frame_cfa(frame, &rule, &count) && count;
 	if (is_known) {
-		*base = count == 1 && rule->atom == DW_OP_bregx ? (int16_t)rule->number : NO_REGISTER;
+		*base = count == 1 && rule->atom == DW_OP_bregx ? (int16_t)rule->number
+								: NO_REGISTER;
 		*offset = (int64_t)rule->number2;
 	}
 	free(frame);
@@ -194,7 +195,8 @@ static struct table *slots_of(struct code *code)
 	for (Elf_Scn *section = NULL; !code->has_slots && (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
 		    (header.sh_type == SHT_RELA || header.sh_type == SHT_REL))
-			add_slots(code, elf_getdata(section, NULL), elf_getscn(elf, header.sh_link));
+			add_slots(code, elf_getdata(section, NULL),
+				  elf_getscn(elf, header.sh_link));
 	code->has_slots = true;
 	return &code->slots;
 }
@@ -293,7 +295,8 @@ static bool is_real(struct code *code, const struct jump *jump)
 	if (code->image->arch == &arch_aarch64)
 		return true;
 	if (!code_range_at(code, jump->from, &range))
-		return !code_range_at(code, jump->from - MIN(jump->from, LONGEST_INSTRUCTION), &range);
+		return !code_range_at(code, jump->from - MIN(jump->from, LONGEST_INSTRUCTION),
+				      &range);
 	for (uint64_t address = range.start; address <= jump->from; address += at.size)
 		if (!code_decode(code, address, &at))
 			return true;

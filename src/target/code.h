@@ -16,6 +16,11 @@ static inline bool range_holds(struct range range, uint64_t address)
 	return address >= range.start && address < range.end;
 }
 
+struct jump {
+	uint64_t from, to;
+	uint32_t next; /* an index, plus one */
+};
+
 struct code {
 	struct image *image;
 	struct arena arena;
@@ -26,10 +31,7 @@ struct code {
 	struct table slots; /* a GOT slot's address to the name that fills it */
 
 	/* What may be jumps, chained by the line of code that they lead to. */
-	VEC(struct jump {
-		uint64_t from, to;
-		uint32_t next;
-	}) jumps;
+	VEC(struct jump) jumps;
 	uint32_t *first_jump;
 	bool *chunk_is_scanned;
 

@@ -81,7 +81,8 @@ static bool scalar_shape(const struct arch *arch, Dwarf_Die *resolved, struct va
 	*shape = encoding == DW_ATE_float
 			 ? shape_of_float(arch, (uint32_t)size)
 			 : shape_of_integer(arch, (uint32_t)size,
-					    encoding == DW_ATE_signed || encoding == DW_ATE_signed_char);
+					    encoding == DW_ATE_signed ||
+						    encoding == DW_ATE_signed_char);
 	return true;
 }
 
@@ -128,13 +129,14 @@ static bool copies_own_class(Dwarf_Die *method, Dwarf_Die *class)
 {
 	Dwarf_Die parameter, type;
 
-	die_for_each_child(parameter, method)
-		if (dwarf_tag(&parameter) == DW_TAG_formal_parameter &&
-		    !dwarf_hasattr(&parameter, DW_AT_artificial))
-			return die_type(&parameter, &type) && type_resolve(&type, &type) &&
-			       dwarf_tag(&type) != DW_TAG_pointer_type && type_is_pointer(&type) &&
-			       die_type(&type, &type) && type_resolve(&type, &type) &&
-			       type.addr == class->addr;
+	die_for_each_child(parameter,
+			   method) if (dwarf_tag(&parameter) == DW_TAG_formal_parameter &&
+				       !dwarf_hasattr(&parameter,
+						      DW_AT_artificial)) return die_type(&parameter,
+											 &type) &&
+		type_resolve(&type, &type) && dwarf_tag(&type) != DW_TAG_pointer_type &&
+		type_is_pointer(&type) && die_type(&type, &type) && type_resolve(&type, &type) &&
+		type.addr == class->addr;
 	return false;
 }
 
@@ -149,9 +151,9 @@ static bool makes_nontrivial(Dwarf_Die *member, Dwarf_Die *class)
 	    dwarf_hasattr(member, DW_AT_artificial) || dwarf_hasattr(member, DW_AT_deleted) ||
 	    die_number(member, DW_AT_defaulted, 0) == DW_DEFAULTED_in_class)
 		return false;
-	return *name == '~' || (strlen(name) == strcspn(class_name, "<") &&
-				!strncmp(name, class_name, strlen(name)) &&
-				copies_own_class(member, class));
+	return *name == '~' ||
+	       (strlen(name) == strcspn(class_name, "<") &&
+		!strncmp(name, class_name, strlen(name)) && copies_own_class(member, class));
 }
 
 static void add_members(struct pieces *pieces, struct piece *piece)
@@ -161,7 +163,8 @@ static void add_members(struct pieces *pieces, struct piece *piece)
 
 	pieces->is_unknown |= dwarf_hasattr(&piece->type, DW_AT_declaration);
 	pieces->is_nontrivial |= convention == DW_CC_pass_by_reference;
-	die_for_each_child(member, &piece->type) {
+	die_for_each_child(member, &piece->type)
+	{
 		pieces->is_nontrivial |= !convention && makes_nontrivial(&member, &piece->type);
 		if (member_offset(&member, &offset) && die_type(&member, &type))
 			add_piece(pieces, &type, piece->offset + offset);
@@ -226,7 +229,8 @@ static enum passing classify(const struct convention *convention, const struct p
 		return is_large ? PASSED_BY_REFERENCE : PASSED_BY_VALUE;
 	} else if (!is_large && !pieces->needs_memory) {
 		shape->integers = (uint8_t)__builtin_popcount(pieces->integer_words);
-		shape->floats = (uint8_t)__builtin_popcount(pieces->float_words & ~pieces->integer_words);
+		shape->floats =
+			(uint8_t)__builtin_popcount(pieces->float_words & ~pieces->integer_words);
 		/* An empty class takes no room. */
 		if (!shape->integers && !shape->floats && arch == &arch_x86_64)
 			shape->size = 0;

@@ -51,7 +51,8 @@ static struct compound *new_compound(struct c_types *types, Dwarf_Die *die, cons
 	entry = table_intern(&types->by_name, name, strlen(name));
 	namesake = entry->value;
 	/* Each compilation unit has its own copy of a type, or only its declaration. */
-	if (namesake && !namesake->size && namesake->state == UNDEFINED && *namesake->spelling == *word) {
+	if (namesake && !namesake->size && namesake->state == UNDEFINED &&
+	    *namesake->spelling == *word) {
 		namesake->die = *die;
 		namesake->size = compound->size;
 		return namesake;
@@ -77,8 +78,8 @@ static struct compound *compound_of(struct c_types *types, Dwarf_Die *type, Dwar
 		table_intern(&types->by_die, &resolved->addr, sizeof(resolved->addr));
 
 	if (!entry->value)
-		entry->value =
-			new_compound(types, resolved, dwarf_diename(resolved) ?: dwarf_diename(type));
+		entry->value = new_compound(types, resolved,
+					    dwarf_diename(resolved) ?: dwarf_diename(type));
 	return entry->value;
 }
 
@@ -93,7 +94,8 @@ static const char *spell_scalar(const struct c_types *types, Dwarf_Die *resolved
 	const char *name = dwarf_diename(resolved);
 	struct value_shape shape;
 
-	if (dwarf_tag(resolved) != DW_TAG_base_type && dwarf_tag(resolved) != DW_TAG_enumeration_type)
+	if (dwarf_tag(resolved) != DW_TAG_base_type &&
+	    dwarf_tag(resolved) != DW_TAG_enumeration_type)
 		return NULL;
 	if (type_shape(convention_of_c(types->arch), resolved, &shape) != PASSED_BY_VALUE ||
 	    shape.is_aggregate || shape.size > 8)
@@ -167,10 +169,10 @@ static void add_dimensions(Dwarf_Die *type, struct buffer *out)
 	for (int depth = 0; depth < DEEPEST && type_resolve(type, &array) &&
 			    dwarf_tag(&array) == DW_TAG_array_type && die_type(&array, type);
 	     depth++)
-		die_for_each_child(range, &array)
-			buffer_printf(out, "[%" PRIu64 "]",
-				      die_number(&range, DW_AT_count,
-						 die_number(&range, DW_AT_upper_bound, UINT64_MAX) + 1));
+		die_for_each_child(range, &array) buffer_printf(
+			out, "[%" PRIu64 "]",
+			die_number(&range, DW_AT_count,
+				   die_number(&range, DW_AT_upper_bound, UINT64_MAX) + 1));
 }
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by DEEPEST */
@@ -254,7 +256,8 @@ static void add_members(struct layout *layout, Dwarf_Die *compound, uint64_t sta
 		pad_to(layout, start);
 		buffer_add_text(&layout->text, " union __attribute__((packed)) {");
 	}
-	die_for_each_child(member, compound) {
+	die_for_each_child(member, compound)
+	{
 		if (++layout->member_count > MOST_MEMBERS)
 			break;
 		if (is_union)

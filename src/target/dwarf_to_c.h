@@ -7,9 +7,9 @@
 /* It starts zeroed, with the first two set. */
 struct c_types {
 	const struct arch *arch;
-	struct arena *arena;	 /* gets all the text that is returned */
-	struct table by_die;	 /* to struct compound */
-	struct table by_name;	 /* the same */
+	struct arena *arena;	    /* gets all the text that is returned */
+	struct table by_die;	    /* to struct compound */
+	struct table by_name;	    /* the same */
 	VEC(struct compound *) all; /* in the order of their first mention */
 };
 

@@ -163,15 +163,18 @@ static bool add_go_words(struct builder *builder, struct parameter *parameter, s
 			 uint8_t first_register)
 {
 	const struct convention *convention = builder->source->convention;
-	struct value_shape word = shape_of_integer(convention->arch, convention->arch->word_size, true);
+	struct value_shape word =
+		shape_of_integer(convention->arch, convention->arch->word_size, true);
 	Dwarf_Die resolved;
-	uint64_t kind = type_resolve(&parameter->type, &resolved) ? die_number(&resolved, GO_KIND, 0) : 0;
+	uint64_t kind =
+		type_resolve(&parameter->type, &resolved) ? die_number(&resolved, GO_KIND, 0) : 0;
 	const char *const suffixes[] = { "", kind == GO_INTERFACE ? "_data" : "_len", "_cap" };
 	size_t count = kind == GO_SLICE ? 3 : kind == GO_STRING || kind == GO_INTERFACE ? 2 : 0;
 	bool is_on_stack = builder->placer.integers == first_register;
 
 	for (size_t i = 0; i < count; i++) {
-		struct operand operand = operand_in_register(convention->arch->stack_pointer, &word);
+		struct operand operand =
+			operand_in_register(convention->arch->stack_pointer, &word);
 		struct argument *argument;
 
 		if (is_on_stack) {
@@ -180,9 +183,10 @@ static bool add_go_words(struct builder *builder, struct parameter *parameter, s
 		} else {
 			operand.base = convention->integers[first_register + i];
 		}
-		argument = add(builder,
-			       arena_printf(builder->arena, "%s%s", parameter->name ?: "~", suffixes[i]),
-			       operand);
+		argument = add(
+			builder,
+			arena_printf(builder->arena, "%s%s", parameter->name ?: "~", suffixes[i]),
+			operand);
 		if (argument && (!i || kind == GO_INTERFACE))
 			argument->format = FORMAT_HEX;
 		if (argument && i && kind == GO_STRING) {
@@ -255,7 +259,8 @@ static void add_untyped(struct builder *builder)
 	const struct argument_list *list = builder->source->list;
 	const struct arch *arch = builder->source->convention->arch;
 	size_t position = builder->out->count;
-	const struct argument_type *type = position < list->count ? list->items[position].type : NULL;
+	const struct argument_type *type =
+		position < list->count ? list->items[position].type : NULL;
 	uint32_t size = type && type->size ? type->size : arch->word_size;
 	struct value_shape shape = type && type->is_float ? shape_of_float(arch, size)
 							  : shape_of_integer(arch, size, true);
@@ -274,6 +279,7 @@ void function_signature(const struct signature_source *source, struct function_s
 	size_t count = source->list->count ?: prototype ? 0 : DEFAULT_COUNT;
 
 	out->count = 0;
+	out->is_from_dwarf = prototype;
 	out->retval = argument_plain(0, &result);
 	out->retval.name = "retval";
 	if (prototype) {

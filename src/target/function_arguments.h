@@ -18,6 +18,7 @@ struct function_signature {
 	struct argument arguments[MAX_ARGUMENTS];
 	size_t count;
 	struct argument retval;
+	bool is_from_dwarf;
 };
 
 /* Names and reasons go into the arena of source->types. */

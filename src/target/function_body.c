@@ -119,8 +119,8 @@ static void follow(struct body *body, struct instruction jump)
 	bool is_cold = symbol && symbol_is_cold_part(symbol), is_part;
 	struct range range;
 
-	if (!is_cold && ((symbol && symbol->address == jump.target) ||
-			 code_import_of(body->code, &jump)))
+	if (!is_cold &&
+	    ((symbol && symbol->address == jump.target) || code_import_of(body->code, &jump)))
 		return;
 	is_part = is_cold || frame_at(body->code, jump.address) == FRAME_IN_USE;
 	if (!code_range_at(body->code, jump.target, &range))
@@ -179,7 +179,8 @@ void body_read(struct body *body, struct code *code, uint64_t entry, uint64_t si
 	find_parts(body);
 	/* Old glibc jumps over a lock prefix, into the instruction that has it. */
 	vec_for_each(jump, &body->instructions) {
-		if (is_jump(jump) && body_holds(body, jump->target) && !body_at(body, jump->target)) {
+		if (is_jump(jump) && body_holds(body, jump->target) &&
+		    !body_at(body, jump->target)) {
 			const struct instruction *locked = body_at(body, jump->target - 1);
 
 			body->is_sound &= locked && locked->probing == PROBING_REFUSED;
@@ -237,7 +238,8 @@ static bool has_orphans(const struct body *body)
 	bool is_reached = true, found = false;
 
 	vec_for_each(jump, &body->instructions) {
-		const struct instruction *target = is_jump(jump) ? body_at(body, jump->target) : NULL;
+		const struct instruction *target =
+			is_jump(jump) ? body_at(body, jump->target) : NULL;
 
 		if (target)
 			is_target[target - body->instructions.items] = true;
@@ -245,7 +247,8 @@ static bool has_orphans(const struct body *body)
 	vec_for_each(at, &body->instructions) {
 		is_reached |= is_target[at - body->instructions.items];
 		found |= !is_reached && !at->is_padding;
-		if (at->transfer && at->transfer != TRANSFER_BRANCH && at->transfer != TRANSFER_CALL)
+		if (at->transfer && at->transfer != TRANSFER_BRANCH &&
+		    at->transfer != TRANSFER_CALL)
 			is_reached = false;
 	}
 	free(is_target);

@@ -58,8 +58,8 @@ static const char *pass(const struct arch *arch, const struct entry_needs *needs
 {
 	if (instruction->transfer)
 		return "its first jump, call or return is not one to put a probe on";
-	if (!instruction->is_quiet ||
-	    (instruction->writes_reference && entry->sp_change + (int64_t)instruction->reference >= 0))
+	if (!instruction->is_quiet || (instruction->writes_reference &&
+				       entry->sp_change + (int64_t)instruction->reference >= 0))
 		return "an instruction before the first emulated one may fault or write to memory";
 	carry_out(entry, instruction);
 	if (needs->is_trampoline &&
@@ -108,7 +108,8 @@ static const char *move(const struct body *body, const struct entry_needs *needs
 		const char *obstacle;
 
 		if (at->is_padding && at->size == arch->nop_size)
-			return "the no-op that follows may be a USDT site, whose hits must come later";
+			return "the no-op that follows may be a USDT site, whose hits must come "
+			       "later";
 		/* An emulated call leaves a shadow stack behind. */
 		if ((at->probing == PROBING_EMULATED || at->probing == worst) &&
 		    !(at->transfer == TRANSFER_CALL && may_have_shadow_stack))
@@ -129,9 +130,8 @@ static uint64_t after_stack_check(const struct body *body)
 	uint64_t after = body->entry;
 
 	for (const struct instruction *at = first; at < end && at - first < GO_CHECK_LENGTH; at++) {
-		const struct instruction *slow = at->transfer == TRANSFER_BRANCH
-							 ? body_at(body, at->target)
-							 : NULL;
+		const struct instruction *slow =
+			at->transfer == TRANSFER_BRANCH ? body_at(body, at->target) : NULL;
 		bool calls = false;
 
 		for (; slow && slow < end && (!slow->transfer || slow->transfer == TRANSFER_CALL);

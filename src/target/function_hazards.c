@@ -18,16 +18,39 @@
 
 /* Each list is of globs, and ends with NULL. */
 static const char *const unwinders[] = {
-	"__cxa_throw",	 "__cxa_rethrow",     "_Unwind_RaiseException", "_ZSt*__throw_*",
-	"swapcontext",	 "*jump_fcontext",    "rust_panic",		"_ZN4core9panicking*",
-	"lua_yieldk",	 NULL,
+	"__cxa_throw",
+	"__cxa_rethrow",
+	"_Unwind_RaiseException",
+	"_ZSt*__throw_*",
+	"swapcontext",
+	"*jump_fcontext",
+	"rust_panic",
+	"_ZN4core9panicking*",
+	"lua_yieldk",
+	NULL,
 };
 /* They leave no frame of the caller's to others, or they never come back at all. */
 static const char *const harmless[] = {
-	"",	      "mem*",	     "str[cdlnprs]*",	 "stp*",	 "__mem*",
-	"malloc",     "calloc",	     "realloc",		 "free",	 "_Zd[al]Pv*",
-	"abort",      "exit",	     "_exit",		 "__assert*",	 "__*_fail",
-	"*longjmp*",  "_Unwind_Resume", "__errno_location", "__tls_get_addr", "pthread_mutex_*",
+	"",
+	"mem*",
+	"str[cdlnprs]*",
+	"stp*",
+	"__mem*",
+	"malloc",
+	"calloc",
+	"realloc",
+	"free",
+	"_Zd[al]Pv*",
+	"abort",
+	"exit",
+	"_exit",
+	"__assert*",
+	"__*_fail",
+	"*longjmp*",
+	"_Unwind_Resume",
+	"__errno_location",
+	"__tls_get_addr",
+	"pthread_mutex_*",
 	NULL,
 };
 static const char *const return_address_users[] = {
@@ -43,8 +66,8 @@ static bool is_listed(const char *name, const void *list)
 }
 
 struct callee {
-	uint64_t address;   /* 0 if it is not in this file */
-	const char *name;   /* or NULL */
+	uint64_t address; /* 0 if it is not in this file */
+	const char *name; /* or NULL */
 	bool is_import, is_tail;
 };
 
@@ -88,8 +111,9 @@ static void note_frame_use(struct code *code, const struct instruction *at, stru
 	}
 	offset -= arch->word_size;
 	summary->switches_stack |= at->replaces_sp && base == arch->stack_pointer;
-	summary->uses_return_address |= pops ? base == arch->stack_pointer && !offset
-					     : base == at->base && (uint64_t)offset == at->reference;
+	summary->uses_return_address |=
+		pops ? base == arch->stack_pointer && !offset
+		     : base == at->base && (uint64_t)offset == at->reference;
 }
 
 static struct summary *summarise(const struct body *body)
@@ -151,8 +175,9 @@ static void enqueue(struct reach *reach, struct callee callee)
 		reach->hazard = "it is recursive, and the kernel drops returns past 64 levels";
 	else if (callee.name && (is_listed(callee.name, unwinders) ||
 				 (callee.is_tail && is_listed(callee.name, return_address_users))))
-		reach->hazard = arena_printf(arena, "it can reach %s, which a trampoline would break",
-					     symbol_spelling(callee.name, false, arena));
+		reach->hazard =
+			arena_printf(arena, "it can reach %s, which a trampoline would break",
+				     symbol_spelling(callee.name, false, arena));
 	if (reach->hazard)
 		return;
 	/* A program's own function may have any name. */
@@ -259,10 +284,11 @@ const char *hazard_of_trampoline(struct hazards *hazards, const struct body *bod
 		return reach.hazard;
 	file = unwinding_file(hazards, image);
 	if (file)
-		return arena_printf(&body->code->arena,
-				    "it runs code that cannot be examined, and %s throws exceptions "
-				    "or switches stacks, which a trampoline would break",
-				    file);
+		return arena_printf(
+			&body->code->arena,
+			"it runs code that cannot be examined, and %s throws exceptions "
+			"or switches stacks, which a trampoline would break",
+			file);
 	if (!has_target(hazards->options) && !image_dynamic(image)->is_program)
 		return "it runs code that cannot be examined, and without -p or a COMMAND that may "
 		       "be any program's";

@@ -42,10 +42,11 @@ static void consider(struct resolution *resolution, uint64_t address)
 
 	if (image->arch->word_size == 4)
 		address = (uint32_t)address;
-	resolution->mentions_vdso |= starts_with(image, address, "__vdso_") ||
-				     starts_with(image, address, "__kernel_");
+	resolution->mentions_vdso |=
+		starts_with(image, address, "__vdso_") || starts_with(image, address, "__kernel_");
 	if (!code_range_at(resolution->code, address, &range) || range.start != address ||
-	    is_found(resolution->found, address) || resolution->found->count == MOST_IMPLEMENTATIONS)
+	    is_found(resolution->found, address) ||
+	    resolution->found->count == MOST_IMPLEMENTATIONS)
 		return;
 	symbol = image_function_at(resolution->code->image, address);
 	function.symbol = symbol ? symbol->name : function.symbol;
@@ -164,7 +165,8 @@ const char *ifunc_implementations(struct code *code, const struct function *ifun
 			!keep_chosen(code, ifunc->address, getpid(), &found->functions);
 	body_free(&body);
 	if (resolution.mentions_vdso)
-		return "it is an IFUNC that leads to the kernel's vDSO, where no probe can go; probe "
+		return "it is an IFUNC that leads to the kernel's vDSO, where no probe can go; "
+		       "probe "
 		       "a caller";
 	if (!found->functions.count)
 		return "it is an IFUNC whose implementations cannot be found; name one of them";

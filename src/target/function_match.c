@@ -13,7 +13,7 @@
 
 struct matcher {
 	const char *pattern;
-	bool as_glob, with_parameters;
+	bool as_glob, with_parameters, with_aliases;
 	/* The last identifier of an exact name, which its mangled form must contain. */
 	char stem[64];
 	struct buffer plain;
@@ -126,14 +126,26 @@ static bool symbol_matches(struct matcher *matcher, const struct symbol *symbol)
 	return name_matches(matcher, symbol->name) && symbol_is_function(symbol);
 }
 
-static void add_match(struct table *by_address, struct image *image, const struct symbol *symbol)
+static struct table_entry *entry_of(struct matcher *matcher, struct table *by_address,
+				    const struct symbol *symbol)
 {
-	struct table_entry *entry = table_intern(by_address, &symbol->address, sizeof(uint64_t));
+	struct buffer *key = &matcher->plain;
+
+	key->length = 0;
+	buffer_add(key, &symbol->address, sizeof(symbol->address));
+	if (matcher->with_aliases)
+		buffer_add(key, symbol->name, length_without_version(symbol->name));
+	return table_intern(by_address, key->data, key->length);
+}
+
+static void add_match(struct matcher *matcher, struct table *by_address, struct image *image,
+		      const struct symbol *symbol)
+{
+	struct table_entry *entry = entry_of(matcher, by_address, symbol);
 	const struct symbol *known = entry->value;
 
-	if (!known ||
-	    (strcmp(known->name, symbol->name) != 0 &&
-	     symbol == image_function_at(image, symbol->address)))
+	if (!known || (strcmp(known->name, symbol->name) != 0 &&
+		       symbol == image_function_at(image, symbol->address)))
 		entry->value = (void *)symbol;
 }
 
@@ -143,7 +155,7 @@ static void match_all(struct image *image, struct matcher *matcher, struct table
 
 	for (size_t i = 0; i < symbols.count; i++)
 		if (symbol_matches(matcher, &symbols.items[i]))
-			add_match(by_address, image, &symbols.items[i]);
+			add_match(matcher, by_address, image, &symbols.items[i]);
 }
 
 static Elf_Data *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
@@ -199,14 +211,15 @@ static int compare_addresses(const void *left, const void *right)
 	return (a->address > b->address) - (a->address < b->address);
 }
 
-void functions_match(struct image *image, const char *pattern, struct arena *arena,
-		     struct functions *found)
+void functions_match(struct image *image, const char *pattern, bool with_aliases,
+		     struct arena *arena, struct functions *found)
 {
 	size_t length = length_without_version(pattern), before = found->count;
 	const char *version = pattern + length + strspn(pattern + length, "@");
 	unsigned index = *version ? version_index(image->elf, version) : 0;
 	struct matcher matcher = { .pattern = arena_copy(arena, pattern, length),
-				   .with_parameters = strchr(pattern, '(') };
+				   .with_parameters = strchr(pattern, '('),
+				   .with_aliases = with_aliases };
 	struct table by_address = { 0 };
 
 	/* Names such as main.(*T).Run and f(char*) only look like globs. */
@@ -220,9 +233,9 @@ void functions_match(struct image *image, const char *pattern, struct arena *are
 		const struct symbol *symbol = entry->value;
 
 		if (!*version || has_version(image->elf, symbol, index))
-			vec_push(found, { symbol->name, symbol_spelling(symbol->name, true, arena),
-					  symbol->address, symbol->size,
-					  symbol->type == STT_GNU_IFUNC });
+			vec_push(found,
+				 { symbol->name, symbol_spelling(symbol->name, true, arena),
+				   symbol->address, symbol->size, symbol->type == STT_GNU_IFUNC });
 	}
 	if (found->count > before)
 		qsort(found->items + before, found->count - before, sizeof(*found->items),

@@ -16,11 +16,12 @@ struct functions {
 };
 
 /*
- * Appends the functions that a name or else a glob means, by address, and one for all aliases.
+ * Appends the functions that a name or else a glob means, by address; without `with_aliases`, one
+ * for all of a function's names.
  * NAME@VERSION means that version alone. The names live as long as the image and the arena.
  */
-void functions_match(struct image *image, const char *pattern, struct arena *arena,
-		     struct functions *found);
+void functions_match(struct image *image, const char *pattern, bool with_aliases,
+		     struct arena *arena, struct functions *found);
 
 /* Whether the symbol is a function in its own right: not a part split from one, nor a thunk. */
 bool symbol_is_function(const struct symbol *symbol);

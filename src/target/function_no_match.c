@@ -16,7 +16,7 @@ static bool defines(struct search *search, struct image *image)
 	struct functions found = { 0 };
 	bool has_any;
 
-	functions_match(image, search->spec.name, &search->target->arena, &found);
+	functions_match(image, search->spec.name, false, &search->target->arena, &found);
 	has_any = found.count;
 	vec_free(&found);
 	return has_any;

@@ -70,8 +70,9 @@ static const char *find_exits(const struct body *body, bool is_go, struct exits 
 				  "a tail call returns from another function, in which nothing can "
 				  "be harmed by a trampoline" });
 	}
-	if (!is_go && code_is_entered(body->code, (struct range){ body->entry + 1, body->parts[0].end },
-				      body->parts, body->part_count))
+	if (!is_go &&
+	    code_is_entered(body->code, (struct range){ body->entry + 1, body->parts[0].end },
+			    body->parts, body->part_count))
 		return "another function shares its return instructions";
 	return NULL;
 }
@@ -96,12 +97,13 @@ static const char *check_tail_calls(struct hazards *hazards, const struct body *
 		else if (exit->uses_trampoline && !hazards->options->allows_trampolines)
 			hazard = hazard_of_trampoline(hazards, body, jump);
 		if (hazard)
-			return arena_printf(&body->code->arena,
-					    "it ends by jumping to %s, so only a trampoline can see it "
-					    "return; but %s; probe the return of that function or "
-					    "of a caller%s",
-					    name_of_callee(body, jump), hazard,
-					    is_go ? "" : ", or take the risk with --unsafe");
+			return arena_printf(
+				&body->code->arena,
+				"it ends by jumping to %s, so only a trampoline can see it "
+				"return; but %s; probe the return of that function or "
+				"of a caller%s",
+				name_of_callee(body, jump), hazard,
+				is_go ? "" : ", or take the risk with --unsafe");
 	}
 	return NULL;
 }
@@ -118,10 +120,11 @@ const char *exits_place(struct hazards *hazards, const struct body *body, bool i
 		return "it never returns; probe its entry with uprobe:";
 	if (!problem && !is_go && body->code->image->arch != &arch_aarch64 &&
 	    is_self_contained(hazards, body)) {
-		if (!place_at_entry(hazards, body,
-				    "a trampoline is cheapest, and all that the function runs is known "
-				    "to be safe with one",
-				    exits))
+		if (!place_at_entry(
+			    hazards, body,
+			    "a trampoline is cheapest, and all that the function runs is known "
+			    "to be safe with one",
+			    exits))
 			return NULL;
 		find_exits(body, is_go, exits);
 	}

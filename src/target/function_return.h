@@ -8,7 +8,7 @@ struct exits {
 		uint64_t address;
 		bool uses_trampoline;
 		const char *why;
-	} *items;
+	} * items;
 	size_t count, capacity;
 };
 

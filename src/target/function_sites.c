@@ -18,7 +18,7 @@ struct siting {
 	struct arena *arena;
 	struct code *code;
 	struct c_types types;
-	struct table taken;	  /* the addresses of the functions that have sites */
+	struct table taken;	   /* the addresses of the functions that have sites */
 	struct argument_list list; /* the user's, without retval */
 	struct argument_list retval;
 	size_t least_count;
@@ -70,7 +70,7 @@ static void give_arguments(struct siting *siting, struct site *site)
 
 static bool is_mentioned(const struct target_options *options, const char *name)
 {
-	return name && options->mentions(options->script, name);
+	return name && options->mentions(options->reader, name);
 }
 
 static const char *plain_name(size_t position)
@@ -195,7 +195,8 @@ static void add_ifunc(struct siting *siting, const struct function *ifunc)
 		       "twice; with -p only the one in use is probed",
 		       ifunc->name);
 	else if (is_single && siting->search->spec.kind == SITE_ENTRY)
-		notice("%s is an IFUNC: probing its implementation, which other functions may share",
+		notice("%s is an IFUNC: probing its implementation, which other functions may "
+		       "share",
 		       ifunc->name);
 	siting->is_single = false;
 	for (size_t i = 0; !problem && i < found.functions.count; i++)
@@ -215,8 +216,9 @@ static const char *confirm_boundary(struct siting *siting, const struct instruct
 	if (disassembler_new(image->arch, image->big_endian, &disassembler, &err))
 		return arena_printf(siting->arena, "the offset cannot be checked: %s", err.message);
 	for (const struct instruction *at = siting->body.instructions.items; at <= wanted; at++) {
-		size_t size = disassemble(disassembler, code_bytes(siting->code, at->address, at->size),
-					  at->size, at->address, NULL);
+		size_t size =
+			disassemble(disassembler, code_bytes(siting->code, at->address, at->size),
+				    at->size, at->address, NULL);
 
 		if (size != at->size && image->arch != &arch_aarch64)
 			problem = "Capstone does not know an instruction before it, so the offset "
@@ -273,8 +275,9 @@ static void add_instruction(struct siting *siting, const struct function *functi
 	siting->function = &inside;
 	siting->convention = source.convention = function_convention(siting->code, function);
 	body_read(&siting->body, siting->code, function->address, function->size);
-	problem = siting->search->spec.kind == SITE_RETURN ? "no function starts at that address"
-							   : check_instruction(siting, inside.address);
+	problem = siting->search->spec.kind == SITE_RETURN
+			  ? "no function starts at that address"
+			  : check_instruction(siting, inside.address);
 	if (problem) {
 		refuse(siting, problem);
 	} else {
@@ -284,7 +287,8 @@ static void add_instruction(struct siting *siting, const struct function *functi
 
 			if (operand->kind == OPERAND_MEMORY) {
 				operand->kind = OPERAND_UNAVAILABLE;
-				operand->unavailable = "the stack has moved since the function's entry";
+				operand->unavailable =
+					"the stack has moved since the function's entry";
 			}
 		}
 		site = add_site(siting, inside.address, "it is the instruction that was named");
@@ -304,13 +308,14 @@ static void add_address(struct siting *siting, uint64_t address)
 		return;
 	if (!code_range_at(siting->code, address, &range) && !symbol)
 		return search_refuse(siting->search,
-				     "cannot probe 0x%" PRIx64 " in %s: no symbol or unwind entry says "
+				     "cannot probe 0x%" PRIx64
+				     " in %s: no symbol or unwind entry says "
 				     "where its function starts, so it cannot be checked to be an "
 				     "instruction; install the file's debug symbols",
 				     address, siting->code->image->path);
 	function.address = symbol ? symbol->address : range.start;
-	function.symbol = symbol ? symbol->name
-				 : arena_printf(siting->arena, "0x%" PRIx64, function.address);
+	function.symbol =
+		symbol ? symbol->name : arena_printf(siting->arena, "0x%" PRIx64, function.address);
 	function.name = symbol_spelling(function.symbol, true, siting->arena);
 	if (function.address == address && !(symbol && symbol_is_cold_part(symbol)))
 		add_function(siting, &function);
@@ -327,12 +332,12 @@ static void match_functions(struct siting *siting, struct functions *found)
 	struct image *image = siting->code->image;
 
 	if (list && !spec->name_is_quoted && !is_glob(spec->name))
-		functions_match(image, arena_printf(siting->arena, "%s%s", spec->name, list),
+		functions_match(image, arena_printf(siting->arena, "%s%s", spec->name, list), false,
 				siting->arena, found);
 	if (found->count)
 		spec->arguments.count = siting->list.count = 0;
 	else
-		functions_match(image, spec->name, siting->arena, found);
+		functions_match(image, spec->name, false, siting->arena, found);
 }
 
 static void add_named(struct siting *siting)
@@ -345,7 +350,8 @@ static void add_named(struct siting *siting)
 	vec_for_each(function, &found) {
 		siting->function = function;
 		if (function->is_ifunc && spec->offset)
-			refuse(siting, "it is an IFUNC; name the implementation that has the offset");
+			refuse(siting,
+			       "it is an IFUNC; name the implementation that has the offset");
 		else if (function->is_ifunc)
 			add_ifunc(siting, function);
 		else if (spec->offset || strstr(function->symbol, ".cold"))
@@ -390,8 +396,10 @@ int function_find_sites(struct search *search, struct image *image, struct error
 
 	(void)err;
 	if (!convention_of_c(image->arch) || image->big_endian) {
-		search_refuse(search, "%s is %s code; functions can be probed on x86_64, i386 and "
-			      "aarch64", image->path, image->arch->name);
+		search_refuse(search,
+			      "%s is %s code; functions can be probed on x86_64, i386 and "
+			      "aarch64",
+			      image->path, image->arch->name);
 		return 0;
 	}
 	target->hazards.options = target->options;

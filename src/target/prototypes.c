@@ -65,7 +65,8 @@ static void index_units(struct prototypes *self)
 		for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
 			if (start)
 				vec_push(&self->ranges, { start, end, self->units.count });
-		vec_push(&self->units, { .die = type == DW_UT_skeleton && split.addr ? split : die });
+		vec_push(&self->units,
+			 { .die = type == DW_UT_skeleton && split.addr ? split : die });
 	}
 	vec_sort(&self->ranges, compare_ranges);
 }
@@ -144,7 +145,8 @@ static bool has_types(struct prototypes *self, Dwarf_Die *unit)
 		return self->last_has_types;
 	self->last_unit = unit->addr;
 	self->last_has_types = false;
-	die_for_each_child(child, unit) {
+	die_for_each_child(child, unit)
+	{
 		int tag = dwarf_tag(&child);
 
 		if (tag == DW_TAG_base_type || tag == DW_TAG_imported_unit)
@@ -192,15 +194,18 @@ static struct operand locate(const struct arch *arch, Dwarf_Die *function, Dwarf
 	if (!dwarf_formsdata(dwarf_attr(parameter, DW_AT_const_value, &attribute), &constant)) {
 		operand.kind = OPERAND_VALUE;
 		/* The fixed forms of a constant are not signed. */
-		operand.offset = (int64_t)die_number(parameter, DW_AT_const_value, (uint64_t)constant);
-	} else if (at && at->atom >= DW_OP_reg0 && at->atom < DW_OP_reg0 + arch->register_count - 1) {
+		operand.offset =
+			(int64_t)die_number(parameter, DW_AT_const_value, (uint64_t)constant);
+	} else if (at && at->atom >= DW_OP_reg0 &&
+		   at->atom < DW_OP_reg0 + arch->register_count - 1) {
 		operand.kind = OPERAND_VALUE;
 		operand.base = (int16_t)(at->atom - DW_OP_reg0);
 	} else if (at && at->atom == DW_OP_fbreg && (int64_t)at->number >= 0 && frame &&
 		   frame->atom == DW_OP_call_frame_cfa) {
 		operand.kind = OPERAND_MEMORY;
 		operand.base = arch->stack_pointer;
-		operand.offset = (int64_t)at->number + (arch == &arch_aarch64 ? 0 : arch->word_size);
+		operand.offset =
+			(int64_t)at->number + (arch == &arch_aarch64 ? 0 : arch->word_size);
 	}
 	return operand;
 }
@@ -249,13 +254,13 @@ static bool visit_parameters(struct reading *reading, Dwarf_Die *function,
 	Dwarf_Die child, packed;
 	bool is_whole = true;
 
-	die_for_each_child(child, function) {
+	die_for_each_child(child, function)
+	{
 		if (dwarf_tag(&child) == DW_TAG_formal_parameter)
 			is_whole &= visit(reading, &child);
 		if (dwarf_tag(&child) != DW_TAG_GNU_formal_parameter_pack)
 			continue;
-		die_for_each_child(packed, &child)
-			is_whole &= visit(reading, &packed);
+		die_for_each_child(packed, &child) is_whole &= visit(reading, &packed);
 	}
 	return is_whole;
 }
@@ -276,8 +281,8 @@ bool prototypes_find(struct prototypes *prototypes, uint64_t address, struct pro
 		.language = language == DW_LANG_Go     ? LANGUAGE_GO
 			    : language == DW_LANG_Rust ? LANGUAGE_RUST
 						       : LANGUAGE_C,
-		.has_own_convention =
-			die_number(function, DW_AT_calling_convention, DW_CC_normal) != DW_CC_normal,
+		.has_own_convention = die_number(function, DW_AT_calling_convention,
+						 DW_CC_normal) != DW_CC_normal,
 		.is_also_inlined = die_number(function, DW_AT_inline, 0) & DW_INL_inlined,
 	};
 	/* Go's abstract functions leave out the parameters that have no name. */

@@ -43,6 +43,6 @@ bool die_type(Dwarf_Die *die, Dwarf_Die *type);
 /* An attribute that is a number or a flag, also through its origin; else `otherwise`. */
 uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t otherwise);
 
-#define die_for_each_child(child, parent)                                                  \
+#define die_for_each_child(child, parent)                                             \
 	for (int child##_status = dwarf_child(parent, &(child)); child##_status == 0; \
 	     child##_status = dwarf_siblingof(&(child), &(child)))

@@ -14,14 +14,14 @@ struct target_options {
 	const char *user;     /* -u */
 	const char *cgroup;   /* --cgroup */
 	bool no_follow;
-	bool wait;	   /* --wait: a probe that no file has yet is no error */
-	bool exact_site;   /* --exact-site: never move a probe */
-	bool inspect_only; /* nothing will be attached, so any architecture will do */
-	bool types_wanted; /* fill in c_definitions */
+	bool wait;		 /* --wait: a probe that no file has yet is no error */
+	bool exact_site;	 /* --exact-site: never move a probe */
+	bool inspect_only;	 /* nothing will be attached, so any architecture will do */
+	bool types_wanted;	 /* fill in c_definitions */
 	bool allows_trampolines; /* --unsafe: also where one might harm the target */
-	/* Whether the script has that identifier. NULL if all arguments are shown. */
-	bool (*mentions)(const void *script, const char *name);
-	const void *script;
+	/* Whether the script or query has that identifier. NULL if all arguments are shown. */
+	bool (*mentions)(const void *reader, const char *name);
+	const void *reader;
 	const char *const *provider_files;
 	size_t provider_file_count;
 };

@@ -20,8 +20,8 @@ struct search {
 	struct target *target;
 	struct probe_spec spec;
 	struct argument_spec retval; /* taken from the end of a function's list */
-	struct images images; /* the files to look in */
-	struct sites sites;   /* found so far, with their default arguments */
+	struct images images;	     /* the files to look in */
+	struct sites sites;	     /* found so far, with their default arguments */
 
 	/* Matches that cannot be traced. The first one's reason is told. */
 	size_t refused_count;
