@@ -22,7 +22,7 @@ static const struct command {
 
 	{ "explain", "show a probe's instructions, operands and BPF", command_explain },
 
-	/* doctor */
+	{ "doctor", "check what this machine lets sdtrace do", command_doctor },
 
 	{ 0 },
 };

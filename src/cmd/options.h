@@ -1,6 +1,7 @@
 /* The command lines of attach, run, record, report and explain. */
 #pragma once
 
+#include "backend/choice.h"
 #include "backend/tracer.h"
 #include "base/memory.h"
 #include "output/sink.h"
@@ -13,12 +14,6 @@ enum option_set {
 	FOR_REPORT = 4,
 	FOR_EXPLAIN = 8,
 	FOR_RUN = 16,
-};
-
-enum backend_choice {
-	BACKEND_AUTO,
-	BACKEND_BPF,
-	BACKEND_TRACEFS,
 };
 
 /* bpftrace's own flags. */

@@ -4,6 +4,7 @@
 
 #include "cmd/command.h"
 #include "query/live.h"
+#include "query/live_tracefs.h"
 
 struct trace {
 	struct options options;
@@ -51,16 +52,43 @@ static int trace_with_bpf(struct trace *trace, struct error *err)
 	return result;
 }
 
+static int trace_with_tracefs(struct trace *trace, struct error *err)
+{
+	const struct options *options = &trace->options;
+	struct live_tracefs *live = NULL;
+	int result = live_tracefs_check(&options->query, &options->target, err);
+
+	trace->is_misused = result && options->backend == BACKEND_TRACEFS;
+	if (!result)
+		result = live_tracefs_new(&trace->selection, &options->tracer, &live, err);
+	if (!result && options->dry_run) {
+		result = report_dry_run(trace);
+	} else if (!result) {
+		result = trace->open_sink(options, &trace->selection, NULL, &trace->delivery.sink,
+					  err);
+		if (!result)
+			result = live_tracefs_run(live, &trace->delivery, &trace->status, err);
+	}
+	live_tracefs_free(live);
+	return result;
+}
+
 /* The one place where a backend is chosen. */
 static int trace_with_backend(struct trace *trace, struct error *err)
 {
-	int result;
+	int backend = trace->options.backend;
 
-	if (trace->options.backend == BACKEND_TRACEFS)
-		return error_set(err, ENOTSUP,
-				 "this build has no tracefs backend; use --backend bpf");
-	result = tracer_check_usable(err);
-	return result ? result : trace_with_bpf(trace, err);
+	if (backend == BACKEND_AUTO) {
+		backend = backend_choose(err);
+		if (backend == BACKEND_TRACEFS)
+			notice("using the tracefs backend, not BPF: %.*s; see 'sdtrace doctor'",
+			       (int)strcspn(err->message, ";"), err->message);
+	} else if (backend == BACKEND_BPF) {
+		backend = tracer_check_usable(err) ?: BACKEND_BPF;
+	}
+	if (backend < 0)
+		return backend;
+	return backend == BACKEND_BPF ? trace_with_bpf(trace, err) : trace_with_tracefs(trace, err);
 }
 
 static int trace_probes(struct trace *trace, struct error *err)

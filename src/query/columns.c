@@ -197,11 +197,8 @@ static struct value read_blob(struct datum datum)
 	};
 }
 
-static struct value read_symbol(struct datum datum, struct stacks *stacks, struct arena *names)
+struct value value_of_symbol(struct frame frame, uint64_t address, struct arena *names)
 {
-	uint64_t address = datum_bits(datum_part(datum, 1));
-	pid_t pid = (pid_t)datum_bits(datum_part(datum, 0));
-	struct frame frame = stacks_name_address(stacks, pid, address);
 	struct value value = { .kind = VALUE_SYMBOL };
 
 	if (frame.function && frame.function_offset)
@@ -211,6 +208,14 @@ static struct value read_symbol(struct datum datum, struct stacks *stacks, struc
 		value = value_of_text(VALUE_SYMBOL, frame.function);
 	value.bits = address;
 	return value;
+}
+
+static struct value read_symbol(struct datum datum, struct stacks *stacks, struct arena *names)
+{
+	uint64_t address = datum_bits(datum_part(datum, 1));
+	pid_t pid = (pid_t)datum_bits(datum_part(datum, 0));
+
+	return value_of_symbol(stacks_name_address(stacks, pid, address), address, names);
 }
 
 static struct value read_number(const struct argument *argument, struct datum datum)

@@ -63,6 +63,9 @@ size_t columns_field_count(const struct columns *columns, bool with_end);
 /* Appends the fields, with commas between. With `held`, the start's come from that variable. */
 void columns_spell(const struct columns *columns, const char *held, struct buffer *out);
 
+/* A `sym` argument, given the frame that names its address. */
+struct value value_of_symbol(struct frame frame, uint64_t address, struct arena *names);
+
 struct column_values {
 	struct value values[MAX_COLUMNS];
 	const struct blob *stack; /* or NULL */

@@ -1,0 +1,13 @@
+/* Which backend a run uses when the user names none. */
+#pragma once
+
+#include "base/error.h"
+
+enum backend_choice {
+	BACKEND_AUTO,
+	BACKEND_BPF,
+	BACKEND_TRACEFS,
+};
+
+/* BACKEND_BPF; or BACKEND_TRACEFS, and in `err` why not BPF; or why neither can be used. */
+int backend_choose(struct error *err);

@@ -1,0 +1,46 @@
+/* Turns the defined events on, in the target alone, and counts their hits. */
+#pragma once
+
+#include "backend/closing.h"
+#include "backend/kernel.h"
+#include "backend/tracefs/formats.h"
+#include "backend/tracefs/samples.h"
+#include "base/table.h"
+#include "target/target.h"
+
+/* Set the first four. */
+struct arming {
+	const struct target_options *target;
+	pid_t pid; /* the -p process or the held COMMAND, or 0 */
+	const struct formats *formats;
+	const struct samples *samples;
+
+	struct kernel kernel;
+	struct descriptors samplers; /* one for each event, thread and CPU */
+	struct descriptors others;
+	struct table first_threads;
+	enum {
+		PROBES_ARE_SAFE,
+		PROBES_NEED_WATCHING, /* see arming.c */
+		PROBES_ARE_AT_RISK,
+	} safety;
+	bool has_risky_exit;
+};
+
+/* A COMMAND's hits count from its exec. Release the arming either way. */
+int arming_start(struct arming *arming, struct error *err);
+
+/* Give it each task record, and call arming_update() after them. */
+void arming_note_task(struct arming *arming, const struct task_record *record);
+int arming_update(struct arming *arming, struct error *err);
+
+/* Whether any thread that has the events still runs. */
+bool arming_has_threads(const struct arming *arming);
+
+/* No hit is counted or sampled after this. */
+void arming_stop(struct arming *arming);
+/* How many hits the kernel tried to write as samples. */
+uint64_t arming_count_hits(const struct arming *arming);
+
+/* Takes the probes out, which can be slow. */
+void arming_release(struct arming *arming);

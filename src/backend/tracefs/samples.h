@@ -1,0 +1,65 @@
+/* A perf buffer for each CPU, read as one stream in the order of time. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+/* What the events that write here must ask for, and the records that they then give. */
+#define SAMPLE_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_RAW)
+
+struct sample_record {
+	struct perf_event_header header;
+	uint32_t pid, tid;
+	uint64_t time_ns, event_id;
+	uint32_t size;
+	uint8_t bytes[];
+};
+
+/* PERF_RECORD_FORK and PERF_RECORD_EXIT. */
+struct task_record {
+	struct perf_event_header header;
+	uint32_t pid, parent_pid, tid, parent_tid;
+	uint64_t time_ns;
+};
+
+struct cpu_samples {
+	int cpu, fd;
+	struct perf_event_mmap_page *page;
+	size_t mapped_size;
+	struct buffer queue; /* taken from the kernel, and waiting for its turn */
+	size_t next;
+	uint64_t next_time_ns;
+	struct {
+		uint64_t time_ns, event_id;
+		uint32_t tid;
+		uint16_t format;
+	} latest;
+};
+
+/* Zeroed is closed. */
+struct samples {
+	VEC(struct cpu_samples) cpus;
+	VEC(struct cpu_samples *) heap; /* those with a record that is due, the oldest first */
+	uint64_t taken;			/* sample records, with the repeated ones */
+	uint64_t reported_lost;		/* the kernel reports late, and counts other records too */
+};
+
+/* `bytes` is for all CPUs together, or 0 for the default. Close the samples either way. */
+int samples_open(struct samples *samples, size_t bytes, struct error *err);
+void samples_close(struct samples *samples);
+
+/* Sets what an event must have in common with the buffers. */
+void samples_prepare(struct perf_event_attr *attr);
+
+/* A result other than 0 ends the walk; the record counts as read. */
+typedef int (*record_handler)(void *context, const struct perf_event_header *record,
+			      struct error *err);
+
+/* Empties the kernel's buffers, and passes on the sample and task records up to that time. */
+int samples_drain(struct samples *samples, uint64_t until_ns, record_handler handle, void *context,
+		  struct error *err);

@@ -1,0 +1,217 @@
+#include "backend/tracefs/tracefs.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "backend/tracefs/arming.h"
+#include "backend/tracefs/values.h"
+#include "base/clock.h"
+
+/* A hit is written a moment after its time is taken, so a newer one waits this long for it. */
+#define SETTLING_NS (15 * MILLISECOND_NS)
+
+struct tracefs {
+	struct tracefs_options options;
+	struct loop *loop;
+	struct formats formats;
+	struct samples samples;
+	struct arming arming;
+	const struct tracefs_client *client;
+	pid_t own_pid;
+
+	/* The events are switched one by one. Only between these times are all of them on. */
+	uint64_t start_ns, stop_ns;
+	bool is_refused; /* the client wants no more hits */
+	uint64_t lost;
+};
+
+static int check_perf_events(struct error *err)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.disabled = 1 };
+	int fd = kernel_open_event(&attr, -1, sched_getcpu());
+
+	if (fd >= 0)
+		return close(fd);
+	if (!kernel_grants(CAP_PERFMON) && !kernel_grants(CAP_SYS_ADMIN))
+		return error_set(
+			err, EPERM,
+			"tracing needs privileges, and sdtrace lacks CAP_PERFMON; run it as "
+			"root (with sudo), or with this capability");
+	return error_set(err, -fd,
+			 "perf_event_open fails (%s); use a kernel with CONFIG_PERF_EVENTS, and "
+			 "allow the call in the container's seccomp filter or the security policy",
+			 strerror(-fd));
+}
+
+int tracefs_check_usable(struct error *err)
+{
+	struct definitions definitions = { 0 };
+	int result = check_perf_events(err);
+
+	if (!result)
+		result = definitions_open(&definitions, err);
+	definitions_close(&definitions);
+	return result;
+}
+
+int tracefs_new(const struct target_options *target, const struct sites *sites,
+		const struct tracefs_options *options, struct tracefs **made, struct error *err)
+{
+	struct tracefs *tracefs = *made = xcalloc(1, sizeof(*tracefs));
+	int result = check_perf_events(err);
+
+	tracefs->options = *options;
+	tracefs->own_pid = getpid();
+	tracefs->stop_ns = UINT64_MAX;
+	if (!result)
+		result = loop_new(target, &options->loop, &tracefs->loop, err);
+	if (result)
+		return result;
+	loop_catch_signals(tracefs->loop, NULL);
+	tracefs->arming = (struct arming){
+		.target = target,
+		.pid = loop_target_pid(tracefs->loop),
+		.formats = &tracefs->formats,
+		.samples = &tracefs->samples,
+	};
+	return formats_define(&tracefs->formats, sites, err);
+}
+
+void tracefs_free(struct tracefs *tracefs)
+{
+	if (!tracefs)
+		return;
+	arming_release(&tracefs->arming);
+	samples_close(&tracefs->samples);
+	formats_release(&tracefs->formats);
+	loop_free(tracefs->loop);
+	free(tracefs);
+}
+
+pid_t tracefs_target_pid(const struct tracefs *tracefs)
+{
+	return tracefs->arming.pid;
+}
+
+uint64_t tracefs_lost(const struct tracefs *tracefs)
+{
+	return tracefs->lost;
+}
+
+static int take_sample(struct tracefs *tracefs, const struct sample_record *sample,
+		       struct error *err)
+{
+	struct raw_record record = { .bytes = sample->bytes, .size = sample->size };
+	struct event event = { .time_ns = sample->time_ns, .pid = sample->pid, .tid = sample->tid };
+	struct value values[MAX_ARGUMENTS + 1];
+	int result;
+
+	if (sample->time_ns < tracefs->start_ns || sample->time_ns > tracefs->stop_ns ||
+	    (pid_t)sample->pid == tracefs->own_pid)
+		return 0;
+	if (!formats_identify(&tracefs->formats, &record))
+		result =
+			error_set(err, EPROTO,
+				  "the kernel wrote a record unlike its own description of it; use "
+				  "--backend bpf");
+	else {
+		values_decode(&record, tracefs->options.string_limit, &event, values);
+		result = tracefs->client->hit(tracefs->client->context, record.fetch->site, &event,
+					      values, err);
+	}
+	tracefs->is_refused = result != 0;
+	return result;
+}
+
+static int take_record(void *context, const struct perf_event_header *record, struct error *err)
+{
+	struct tracefs *tracefs = context;
+
+	if (record->type == PERF_RECORD_SAMPLE)
+		return take_sample(tracefs, (const struct sample_record *)record, err);
+	arming_note_task(&tracefs->arming, (const struct task_record *)record);
+	return 0;
+}
+
+static int drain(struct tracefs *tracefs, uint64_t until_ns, struct error *err)
+{
+	int result = samples_drain(&tracefs->samples, until_ns, take_record, tracefs, err);
+
+	tracefs->lost = tracefs->samples.reported_lost;
+	return result;
+}
+
+static int on_poll(void *context, struct error *err)
+{
+	struct tracefs *tracefs = context;
+	int result = drain(tracefs, clock_now() - SETTLING_NS, err);
+
+	if (!result)
+		result = arming_update(&tracefs->arming, err);
+	return result ? result : tracefs->client->flush(tracefs->client->context, err);
+}
+
+static bool has_descendants(void *context)
+{
+	return arming_has_threads(&((struct tracefs *)context)->arming);
+}
+
+static int attach(struct tracefs *tracefs, struct error *err)
+{
+	int result = samples_open(&tracefs->samples, tracefs->options.buffer_bytes, err);
+
+	vec_for_each(cpu, &tracefs->samples.cpus)
+		if (!result)
+			result = loop_watch(tracefs->loop, cpu->fd, err);
+	if (!result)
+		result = arming_start(&tracefs->arming, err);
+	tracefs->start_ns = clock_now();
+	return result;
+}
+
+/* The kernel counts hits by itself, so what did not come as a sample is known exactly. */
+static int take_the_rest(struct tracefs *tracefs, struct error *err)
+{
+	uint64_t hits;
+	int result;
+
+	tracefs->stop_ns = clock_now();
+	arming_stop(&tracefs->arming);
+	if (tracefs->is_refused)
+		return 0;
+	result = drain(tracefs, UINT64_MAX, err);
+	if (result)
+		return result < 0 ? result : 0;
+	hits = arming_count_hits(&tracefs->arming);
+	tracefs->lost = hits > tracefs->samples.taken ? hits - tracefs->samples.taken : 0;
+	return arming_update(&tracefs->arming, err);
+}
+
+int tracefs_run(struct tracefs *tracefs, const struct tracefs_client *client, int *status,
+		struct error *err)
+{
+	struct loop_client loop_client = { on_poll, has_descendants, tracefs };
+	struct error later;
+	int result = attach(tracefs, err), closing;
+
+	if (result)
+		return result;
+	tracefs->client = client;
+	if (tracefs->options.loop.interval_ns)
+		loop_add_timer(tracefs->loop, tracefs->options.loop.interval_ns, client->tick,
+			       client->context);
+	result = client->attached(client->context, err);
+	if (!result)
+		result = loop_run(tracefs->loop, &loop_client, err);
+	if (result > 0 || result == -EPIPE)
+		result = 0;
+	closing = take_the_rest(tracefs, result ? &later : err);
+	result = result ?: closing;
+	closing = client->finished(client->context, result ? &later : err);
+	*status = loop_finish(tracefs->loop);
+	return result ?: closing;
+}
