@@ -4,6 +4,8 @@
 #define WORD 8
 #define WORDS_A_STEP 4
 #define STEP ((int64_t)WORD * WORDS_A_STEP)
+/* A callback costs as much as digesting 8 words, and each step written out costs the verifier. */
+#define STEPS_A_CALLBACK 4
 
 static __always_inline uint32_t length_of(uint64_t blob)
 {
@@ -30,6 +32,7 @@ static __always_inline uint64_t first_bytes(uint64_t word, int64_t count)
 	return word & ~(-1ULL << (count & 7) * 8 & is_partial) & ~is_past_end;
 }
 
+/* Like all that make a blob, it returns the length. */
 VERIFIED_ONCE(3) long blob_copy(uint64_t to, uint64_t from, uint64_t capacity)
 {
 	struct blob header = *(struct blob *)in_scratch(from);
@@ -40,7 +43,7 @@ VERIFIED_ONCE(3) long blob_copy(uint64_t to, uint64_t from, uint64_t capacity)
 	}
 	*(struct blob *)in_scratch(to) = header;
 	move(bytes_of(to), bytes_of(from), header.length);
-	return 0;
+	return header.length;
 }
 
 VERIFIED_ONCE(3) long blob_append(uint64_t to, uint64_t from, uint64_t capacity)
@@ -143,19 +146,20 @@ static __always_inline void mix(uint64_t *low, uint64_t *high, uint64_t word)
 	*high ^= *high >> 29;
 }
 
-static long digest_step(uint32_t index __attribute__((unused)), struct digesting *d)
+static __always_inline void digest_steps(struct digesting *d, int steps)
 {
 	const uint64_t *words = in_scratch(d->from);
 	uint64_t low = d->low, high = d->high;
-	int64_t remaining = d->remaining;
 
-	if (remaining >= STEP)
-		for (int i = 0; i < WORDS_A_STEP; i++)
-			mix(&low, &high, words[i]);
-	else
-		for (int64_t i = 0; i < WORDS_A_STEP; i++)
-			mix(&low, &high, first_bytes(words[i], remaining - i * WORD));
-	*d = (struct digesting){ low, high, d->from + STEP, remaining - STEP };
+#pragma unroll
+	for (int i = 0; i < steps * WORDS_A_STEP; i++)
+		mix(&low, &high, words[i]);
+	*d = (struct digesting){ low, high, d->from + steps * STEP, d->remaining - steps * STEP };
+}
+
+static long digest_block(uint32_t index __attribute__((unused)), struct digesting *d)
+{
+	digest_steps(d, STEPS_A_CALLBACK);
 	return 0;
 }
 
@@ -168,6 +172,7 @@ long digest_part(uint64_t hit, uint64_t digest, uint64_t place, uint64_t size, u
 {
 	uint64_t *lanes = in_scratch(hit + digest);
 	struct digesting digesting = { lanes[0], lanes[1], hit + place, (int64_t)size };
+	const uint64_t *rest;
 
 	if (starts) {
 		digesting.low = control.seed[0];
@@ -175,7 +180,16 @@ long digest_part(uint64_t hit, uint64_t digest, uint64_t place, uint64_t size, u
 	}
 	if (!size)
 		digesting.remaining = (int64_t)sizeof(struct blob) + length_of(hit + place);
-	bpf_loop((digesting.remaining + STEP - 1ULL) / STEP, digest_step, &digesting, 0);
+	bpf_loop((uint64_t)digesting.remaining / (STEP * STEPS_A_CALLBACK), digest_block,
+		 &digesting, 0);
+	if (digesting.remaining >= 2 * STEP)
+		digest_steps(&digesting, 2);
+	if (digesting.remaining >= STEP)
+		digest_steps(&digesting, 1);
+	rest = in_scratch(digesting.from);
+	for (int64_t i = 0; i < WORDS_A_STEP; i++)
+		mix(&digesting.low, &digesting.high,
+		    first_bytes(rest[i], digesting.remaining - i * WORD));
 	lanes[0] = digesting.low;
 	lanes[1] = digesting.high;
 	return 0;
@@ -194,5 +208,5 @@ VERIFIED_ONCE(1) long read_comm(uint64_t to)
 		filled += ((((words[i] & low_bits) + low_bits) | words[i]) & ~low_bits) >> 7;
 	blob->length = filled * 0x0101010101010101ULL >> 56;
 	blob->flags = 0;
-	return 0;
+	return blob->length;
 }

@@ -1,4 +1,4 @@
-/* The start and the end of a hit: its scratch slot, and counting it. */
+/* The start of a hit: its scratch slot, which also counts it. Generated code frees the slot. */
 #include "bpf/scratch.h"
 
 extern struct hit_counters counters[];
@@ -19,7 +19,7 @@ static bool is_active(void)
 }
 
 /* A slot is free while its two counts are equal, so one atomic both claims and counts. */
-static bool claim(uint64_t slot)
+static __always_inline bool claim(uint64_t slot)
 {
 	struct hit_counters *own = counters_of(slot);
 	uint64_t finished = *(volatile uint64_t *)&own->finished;
@@ -43,6 +43,7 @@ static __always_inline uint64_t start(uint64_t slot, uint64_t record, uint64_t w
 	uint64_t offset = record + CONSTANT(record_room);
 
 	*(struct hit *)in_scratch(offset) = (struct hit){ .slot = slot,
+							  .number = counters_of(slot)->entered,
 							  .record_start = record,
 							  .record_end = record,
 							  .first_binding = NO_BINDING,
@@ -77,21 +78,6 @@ long hit_begin(void)
 long hit_begin_timed(uint64_t waits_for_ring)
 {
 	return (long)start(CONSTANT(slot_count), 0, waits_for_ring);
-}
-
-void hit_end(struct hit *hit)
-{
-	struct hit_counters *own = counters_of(hit->slot);
-
-	own->filtered += hit->filtered;
-	own->folded += hit->folded;
-#ifdef TRACE_ARCH_x86_64
-	__asm__ volatile("" ::: "memory");
-	*(volatile uint64_t *)&own->finished = own->entered;
-#else
-	/* Only x86 keeps stores in order without a barrier. */
-	__sync_lock_test_and_set(&own->finished, own->entered);
-#endif
 }
 
 void count_lost_records(uint64_t count)

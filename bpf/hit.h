@@ -13,12 +13,12 @@
 
 struct hit {
 	uint64_t slot;
+	uint64_t number; /* of the slot's hits, this one included */
 	uint64_t record_start, record_end;
-	uint64_t last_map_action;      /* see struct map_action */
-	uint64_t events;	       /* in the record */
-	uint64_t field_end, field_bit; /* of the action that is being built */
-	uint64_t faults, faults_asked, faults_before_field;
-	uint64_t filtered, folded;
+	uint64_t last_map_action; /* see struct map_action */
+	uint64_t events;	  /* in the record */
+	uint64_t field_end;	  /* of the action that is being built */
+	uint64_t faults, faults_asked;
 	uint64_t first_binding;
 	uint64_t has_returned; /* carries `return` out of a loop's callback */
 	uint64_t waits_for_ring;

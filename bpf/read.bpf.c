@@ -84,7 +84,7 @@ static __always_inline long bytes_at(bool may_sleep, uint64_t hit, uint64_t to, 
 	blob->length = length > capacity ? capacity : length;
 	if ((int64_t)length >= 0 &&
 	    !read_target(may_sleep, blob->bytes, movable(blob->length), address))
-		return 0;
+		return blob->length;
 	note_fault(hit, capacity_and_failure >> 32);
 	return mark(blob, BLOB_UNREADABLE);
 }
@@ -137,17 +137,17 @@ static __always_inline long string_at(bool may_sleep, uint64_t hit, uint64_t to,
 	blob->length = read.result - 1;
 	blob->flags = 0;
 	if ((uint64_t)read.result < read.size)
-		return 0;
+		return blob->length;
 
 	/* The helper put a NUL in place of the last byte, and may not read one more. */
 	last = in_scratch(to + sizeof(*blob) + read.size - 1);
 	read_target(may_sleep, last, 1, address + read.size - 1);
 	if (!*last)
-		return 0;
+		return blob->length;
 	blob->length = read.size;
 	if (limit > capacity && (read_target(may_sleep, &next, 1, address + read.size) || next))
 		blob->flags = BLOB_CUT;
-	return 0;
+	return blob->length;
 }
 
 AND_AWAKE(read_scalar, 4, (uint64_t hit, uint64_t address, uint64_t size, uint64_t failure),

@@ -17,8 +17,8 @@ struct blob {
 };
 
 /*
- * A ring record is a run of actions. The fields of each follow it, 8-aligned: a blob takes only
- * its length, and every other type its full size.
+ * A ring record is a run of actions. The fields of each follow it, 8-aligned: first those
+ * that are no blobs, at their full size, and then the blobs, each at its length.
  */
 struct action_header {
 	uint32_t action;

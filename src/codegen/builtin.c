@@ -174,6 +174,7 @@ static void gen_read_blob(struct generator *g, const struct node *node, uint32_t
 	gen_scratch_pointer(g, R2);
 	emit_number(as, R1, (uint64_t)BLOB_UNREADABLE << 32);
 	emit_store(as, 8, R2, 0, R1);
+	emit_number(as, R0, 0);
 	emit_label(as, &done);
 }
 
@@ -209,7 +210,7 @@ static void gen_stack(struct generator *g, const struct node *node, uint32_t pla
 		gen_refuse(g, node->span,
 			   "a stack cannot be taken in a loop over a map, or in nested "
 			   "loops; put it in a variable first");
-	emit_move(&g->as, R1, CONTEXT);
+	emit_load(&g->as, 8, R1, R10, SAVED_CONTEXT);
 	frame_address(g, R2, place);
 	emit_number(&g->as, R3, node->type->stack_frames);
 	emit_number(&g->as, R4, node->type->stack_mode | g->scope.body->stack_flags);

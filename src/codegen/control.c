@@ -10,11 +10,6 @@
 /* Of the kernel's 8 frames, the deepest routine needs the rest. */
 #define DEEPEST_LOOP 4
 
-/* What a callback is given, on the BPF stack. */
-#define LINK_FRAME 0
-#define LINK_CONTEXT 8
-#define LINK_SIZE 16
-
 /* A loop's words in the frame. */
 #define LOOP_HAS_ENDED 0
 #define LOOP_NEXT 8 /* the next value of a range; the count for len() */
@@ -207,9 +202,11 @@ static void write_callback(struct generator *g, const struct outline *loop)
 	struct label done = { 0 };
 
 	emit_function(as, loop->name, -1);
-	emit_load(as, 8, FRAME_OFFSET, link, LINK_FRAME);
-	if (loop->has_context)
-		emit_load(as, 8, CONTEXT, link, LINK_CONTEXT);
+	emit_load(as, 8, FRAME_OFFSET, link, LINK_SIZE + SAVED_FRAME);
+	if (loop->has_context) {
+		emit_load(as, 8, R0, link, LINK_SIZE + SAVED_CONTEXT);
+		emit_store(as, 8, R10, SAVED_CONTEXT, R0);
+	}
 	frame_enter(g);
 	if (node->kind == NODE_WHILE)
 		gen_jump_when(g, node->children[0], false, g->scope.on_break);
@@ -240,9 +237,7 @@ static void prepare_callback(struct generator *g, const struct node *loop, uint3
 
 	if (g->scope.depth >= DEEPEST_LOOP)
 		gen_refuse(g, loop->span, "loops are nested too deeply for the kernel; use unroll");
-	emit_store(as, 8, R10, LINK_FRAME - LINK_SIZE, FRAME_OFFSET);
-	if (outline.has_context)
-		emit_store(as, 8, R10, LINK_CONTEXT - LINK_SIZE, CONTEXT);
+	emit_store(as, 8, R10, SAVED_FRAME, FRAME_OFFSET);
 	emit_function_address(as, R2, add_outline(g, outline));
 	emit_move(as, R3, R10);
 	emit_alu_number(as, BPF_ADD, R3, -LINK_SIZE);

@@ -6,7 +6,8 @@
 /* What one hit's actions may take, beyond the largest of them, before a record is sent early. */
 #define RECORD_BYTES 16384
 
-static void reserve_record(struct generator *g, const struct survey *survey)
+/* Returns whether the actions may not all fit. */
+static bool reserve_record(struct generator *g, const struct survey *survey)
 {
 	uint32_t limit = RECORD_BYTES + survey->largest_action;
 	bool may_overflow = survey->repeats_actions || survey->record_bytes > limit;
@@ -14,6 +15,7 @@ static void reserve_record(struct generator *g, const struct survey *survey)
 
 	if (room > g->area->record_room)
 		g->area->record_room = room;
+	return may_overflow;
 }
 
 static void gen_handler(struct generator *g, struct body *body)
@@ -61,13 +63,14 @@ static struct body *place_bodies(struct generator *g, const struct route *route)
 {
 	struct body *bodies =
 		arena_alloc(&g->plan->layout->arena, route->step_count, sizeof(*bodies));
+	bool checks_record_room = reserve_record(g, &route->survey);
 
-	reserve_record(g, &route->survey);
 	for (size_t i = 0; i < route->step_count; i++) {
 		const struct step *step = &route->steps[i];
 
 		bodies[i] = (struct body){ .handler = step->handler,
 					   .position = i,
+					   .checks_record_room = checks_record_room,
 					   .stack_flags = route->stack_flags };
 		if (step->fetched_by < i)
 			memcpy(bodies[i].fetched, bodies[step->fetched_by].fetched,
@@ -126,6 +129,42 @@ static bool can_be_filtered(const struct route *route, uint32_t probe)
 	return true;
 }
 
+#define COUNTER(field) ((int32_t)offsetof(struct hit_counters, field))
+
+/* Leaves them in R1. */
+static void find_own_counters(struct generator *g)
+{
+	struct assembler *as = &g->as;
+	struct label is_within = { 0 };
+
+	frame_load(g, R2, HIT(slot));
+	emit_symbol(as, R3, "slot_count", 0);
+	emit_jump_if(as, BPF_JLT, R2, R3, &is_within);
+	emit_move(as, R2, R3);
+	emit_label(as, &is_within);
+	emit_alu_number(as, BPF_MUL, R2, sizeof(struct hit_counters));
+	emit_symbol(as, R1, "counters", 0);
+	emit_alu(as, BPF_ADD, R1, R2);
+}
+
+/* Adds R0. The slot is this hit's alone, so no atomic is needed. */
+static void add_to_counter(struct generator *g, int32_t counter)
+{
+	find_own_counters(g);
+	emit_load(&g->as, 8, R2, R1, counter);
+	emit_alu(&g->as, BPF_ADD, R2, R0);
+	emit_store(&g->as, 8, R1, counter, R2);
+}
+
+/* An exchange, so that all of the hit's writes are seen before its slot is free. */
+static void free_slot(struct generator *g)
+{
+	emit_comment(&g->as, "count the hit and free its scratch");
+	find_own_counters(g);
+	frame_load(g, R0, HIT(number));
+	emit_atomic(&g->as, BPF_XCHG, R1, COUNTER(finished), R0);
+}
+
 static void write_bodies(struct generator *g, const struct outline *part)
 {
 	gen_begin_part(g, part);
@@ -175,12 +214,12 @@ static void gen_handlers(struct generator *g, const struct route *route, struct 
 			continue;
 		frame_load(g, R0, matched[probe]);
 		emit_alu_number(&g->as, BPF_XOR, R0, 1);
-		frame_load(g, R1, HIT(filtered));
-		emit_alu(&g->as, BPF_ADD, R0, R1);
-		frame_store(g, HIT(filtered), R0);
+		add_to_counter(g, COUNTER(filtered));
 	}
-	if (route->probe_count > 1)
-		frame_store_number(g, HIT(folded), route->probe_count - 1);
+	if (route->probe_count > 1) {
+		emit_number(&g->as, R0, route->probe_count - 1);
+		add_to_counter(g, COUNTER(folded));
+	}
 	free(matched);
 }
 
@@ -194,6 +233,8 @@ static void gen_slice(struct generator *g, const struct route_slice *slice, size
 	bodies = place_bodies(g, slice->route);
 	gen_variants(g, slice, number, 0, slice->variant_count, bodies, &fetched);
 	emit_label(&g->as, &fetched);
+	if (slice->route->survey.needs_context)
+		emit_store(&g->as, 8, R10, SAVED_CONTEXT, CONTEXT);
 	gen_handlers(g, slice->route, bodies);
 	send_record(g, &slice->route->survey);
 }
@@ -227,10 +268,14 @@ static void admit_hit(struct generator *g, struct label *ignored)
 	emit_symbol(as, R0, "control", 0);
 	emit_load(as, 4, R0, R0, offsetof(struct control, is_active));
 	emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);
-	emit_helper(as, BPF_FUNC_get_attach_cookie);
-	emit_move(as, HELD, R0);
-	emit_extend(as, R0, 4, false);
-	emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);
+	if (g->only_tap) {
+		emit_number(as, HELD, g->only_tap->cookie);
+	} else {
+		emit_helper(as, BPF_FUNC_get_attach_cookie);
+		emit_move(as, HELD, R0);
+		emit_extend(as, R0, 4, false);
+		emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);
+	}
 	if (g->plan->options.is_scoped) {
 		emit_call(as, "scope_admits");
 		emit_extend(as, R0, 4, false);
@@ -264,9 +309,7 @@ void gen_tap_program(struct generator *g, const struct route_slice *slices, size
 	emit_extend(as, HELD, 4, false);
 	gen_slices(g, slices, count, 1, &done);
 	emit_label(as, &done);
-	emit_comment(as, "count the hit and free its scratch");
-	emit_move(as, R1, FRAME);
-	emit_call(as, "hit_end");
+	free_slot(g);
 	emit_label(as, &ignored);
 	finish_program(g);
 }
@@ -281,7 +324,7 @@ void gen_timed_program(struct generator *g, const struct handler *handler)
 		gen_refuse(g, handler->body->span,
 			   "BEGIN, END and interval have no registers or stack; use a probe");
 	body->handler = handler;
-	reserve_record(g, &survey);
+	body->checks_record_room = reserve_record(g, &survey);
 	emit_function(&g->as, "sdtrace_timed", -1);
 	emit_number(&g->as, R1, handler->timed->kind != PROBE_INTERVAL);
 	emit_call(&g->as, "hit_begin_timed");

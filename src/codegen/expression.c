@@ -173,7 +173,8 @@ static void dispatch(struct generator *g, const struct node *node, uint32_t plac
 	case NODE_RETVAL:
 		return gen_fetched(g, node);
 	case NODE_REGISTER:
-		return emit_load(&g->as, 8, R0, CONTEXT, (int32_t)node->number);
+		emit_load(&g->as, 8, R0, R10, SAVED_CONTEXT);
+		return emit_load(&g->as, 8, R0, R0, (int32_t)node->number);
 	case NODE_TUPLE:
 		for (size_t i = 0; i < node->child_count; i++)
 			gen_value(g, node->children[i], place + node->type->members[i].offset);

@@ -13,10 +13,16 @@
 #include "codegen/layout.h"
 #include "codegen/survey.h"
 
-#define CONTEXT R6	/* the registers at the hit */
+#define CONTEXT R6	/* the registers at the hit, until the operands are fetched */
+#define ACTION R6	/* after that, the action that is being built */
 #define HELD R7		/* survives calls, but not the code of another node */
 #define FRAME_OFFSET R8 /* of the struct hit in the scratch, for routines */
 #define FRAME R9	/* the same as a pointer */
+
+/* On each function's BPF stack, where its loops' callbacks find them too. */
+#define LINK_SIZE 16
+#define SAVED_FRAME (-16)
+#define SAVED_CONTEXT (-8) /* only where it is needed */
 
 /* About where the verifier is quickest for each instruction. */
 #define NODES_IN_A_PART 400
@@ -38,6 +44,7 @@ struct body {
 	const struct handler *handler;
 	uint32_t position; /* among its tap's bindings */
 	uint32_t stack_flags;
+	bool checks_record_room;
 	uint32_t fetched[FETCH_COUNT]; /* places of struct fetched */
 	uint64_t fallible_fetches;
 	uint32_t matched;    /* a place that is set if the predicate holds, or 0 */
@@ -74,6 +81,7 @@ struct generator {
 	struct scratch_area *area;
 	struct scope scope;
 	VEC(struct outline) outlines;
+	const struct tap *only_tap;  /* if the program has just one, its cookie is known */
 	unsigned int inline_lookups; /* how many more there may be */
 	struct error *err;
 	int status; /* of the first failure; code goes on being written, and is thrown away */

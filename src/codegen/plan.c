@@ -27,6 +27,7 @@ struct packing {
 	VEC(struct route_slice) slices;
 	struct survey survey;
 	size_t weight;
+	bool has_silent_taps;
 };
 
 static uint64_t power_of_two_from(uint64_t number)
@@ -96,6 +97,8 @@ static int add_group(struct plan *plan, struct scratch_area *area, struct packin
 				vec_push(&group->taps, { tap->site, tap->cookie | number });
 		}
 	}
+	if (group->taps.count == 1 && !packing->has_silent_taps)
+		g.only_tap = group->taps.items;
 	g.as.program = &group->program;
 	gen_tap_program(&g, slices, count);
 	status = finish(&g, count ? slices->route->steps->handler : NULL);
@@ -158,6 +161,7 @@ static int add_groups(struct plan *plan, struct scratch_area *area, struct error
 	table_for_each(entry, &routes.routes)
 		status = status ?: pack_route(plan, area, &packing, entry->value, err);
 	if (!status && (packing.slices.count || routes.silent_taps.count)) {
+		packing.has_silent_taps = routes.silent_taps.count;
 		status = add_group(plan, area, &packing, err);
 		vec_for_each(tap, &routes.silent_taps)
 			vec_push(&vec_last(&plan->groups)->taps, *tap);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/map_store.h"
+#include "codegen/survey.h"
 
 uint64_t datum_bits(struct datum datum)
 {
@@ -53,29 +54,31 @@ void results_free(struct results *results)
 	free(results);
 }
 
-/* Returns the bytes that the fields take, which is more than `size` if they are cut off. */
-static size_t decode_fields(struct action_record *record, uint64_t unreadable, const char *bytes,
-			    size_t size)
+/* Returns the bytes that the action takes, which is more than `size` if it is cut off. */
+static size_t decode_fields(struct action_record *record, const char *bytes, size_t size)
 {
 	const struct action *action = record->action;
-	size_t at = 0;
+	uint64_t unreadable = ((const struct action_header *)bytes)->unreadable;
+	size_t at = sizeof(struct action_header), end = action_fixed_size(action);
 
-	if (action_is_on_map(action)) {
-		if (size >= sizeof(struct map_action) && action->map->is_reset)
-			record->epoch = ((const struct map_action *)bytes)->epoch;
-		return sizeof(struct map_action);
-	}
+	if (action_is_on_map(action) && action->map->is_reset && end <= size)
+		record->epoch = ((const struct map_action *)(bytes + at))->epoch;
 	for (size_t i = 0; i < action->field_count; i++) {
-		const struct type *type = action->fields[i];
+		const struct blob *blob = (const struct blob *)(bytes + end);
+		struct datum *field = &record->fields[i];
 
-		record->fields[i] = (struct datum){ type, bytes + at, unreadable >> i & 1 };
-		if (type_is_blob(type) && at + sizeof(struct blob) <= size)
-			at += sizeof(struct blob) +
-			      ROUND_UP((size_t)((const struct blob *)(bytes + at))->length, 8);
-		else
-			at += type_storage(type);
+		*field = (struct datum){ action->fields[i], bytes + at, unreadable >> i & 1 };
+		if (!type_is_blob(field->type)) {
+			at += type_storage(field->type);
+			continue;
+		}
+		if (end + sizeof(*blob) > size)
+			return SIZE_MAX;
+		field->bytes = blob;
+		field->is_unreadable |= !!(blob->flags & BLOB_UNREADABLE);
+		end += sizeof(*blob) + ROUND_UP((size_t)blob->length, 8);
 	}
-	return at;
+	return end;
 }
 
 static int carry_out(struct results *results, const struct action_record *record,
@@ -100,7 +103,7 @@ int results_decode(struct results *results, const void *data, size_t size, actio
 
 	while (size >= sizeof(struct action_header) && result >= 0) {
 		const struct action_header *header = (const struct action_header *)bytes;
-		size_t used = sizeof(*header);
+		size_t used;
 
 		if (header->action >= plan->script->actions.count)
 			break;
@@ -109,7 +112,7 @@ int results_decode(struct results *results, const void *data, size_t size, actio
 				      ? plan->bindings.items[header->binding].site
 				      : NULL;
 		record.epoch = EPOCH_NOW;
-		used += decode_fields(&record, header->unreadable, bytes + used, size - used);
+		used = decode_fields(&record, bytes, size);
 		if (used > size)
 			break;
 		result = carry_out(results, &record, handle, context, err) ?: result;

@@ -2,15 +2,25 @@
 
 #include "codegen/layout.h"
 
+static uint32_t fields_size(const struct action *action, bool of_blobs)
+{
+	uint32_t size = 0;
+
+	for (size_t i = 0; i < action->field_count; i++)
+		if (type_is_blob(action->fields[i]) == of_blobs)
+			size += type_storage(action->fields[i]);
+	return size;
+}
+
+uint32_t action_fixed_size(const struct action *action)
+{
+	return sizeof(struct action_header) +
+	       (action_is_on_map(action) ? sizeof(struct map_action) : fields_size(action, false));
+}
+
 uint32_t action_size(const struct action *action)
 {
-	uint32_t size = sizeof(struct action_header);
-
-	if (action_is_on_map(action))
-		return size + sizeof(struct map_action);
-	for (size_t i = 0; i < action->field_count; i++)
-		size += type_storage(action->fields[i]);
-	return size;
+	return action_fixed_size(action) + fields_size(action, true);
 }
 
 static void note_call(struct survey *survey, enum builtin builtin)

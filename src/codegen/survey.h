@@ -32,3 +32,5 @@ unsigned int survey_map_count(const struct survey *survey);
 
 /* The most that one run of an action adds to a record. */
 uint32_t action_size(const struct action *action);
+/* The same without its blobs. */
+uint32_t action_fixed_size(const struct action *action);
