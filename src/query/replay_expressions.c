@@ -119,7 +119,8 @@ static bool get_number(void *context, size_t index, uint64_t *bits)
 	const struct event *event = expressions->event;
 	size_t position = position_of(event, index);
 	const struct value *value = &event->values[position];
-	const struct operand *operand = &event->shape->site->arguments[position].operand;
+	const struct argument *argument = &event->shape->site->arguments[position];
+	const struct operand *operand = &argument->operand;
 
 	*bits = value->bits;
 	/* These are kept as they print, without the sign's extension. */
@@ -131,8 +132,9 @@ static bool get_number(void *context, size_t index, uint64_t *bits)
 			error_set(expressions->err, EINVAL,
 				  "the recording has the contents of %s, but not its address; "
 				  "compare it with a string",
-				  event->shape->names[position]);
-	return value->kind != VALUE_ERROR;
+				  argument->name);
+	/* An unreadable string still has its address. */
+	return value->kind != VALUE_ERROR || (argument->format >= FORMAT_STRING && value->bits);
 }
 
 static bool get_text(void *context, size_t index, struct eval_value *text)

@@ -46,25 +46,30 @@ def timeless(result):
                   for each in result.records)
 
 
-def test_agrees_with_attach(t):
+def compare_with_attach(t, probes, *queries):
     ledger = t.copy(LEDGER)
-    views = {
-        (ENTRY,): [
-            ["--filter", 'name == "rent" || (amount < 0 && rate > -2.0)'],
-            ["--grep", "^caf.*;", "--count-by", "name,comm"],
-            ["--count-by", "name", "--sum", "amount * 2", "--hist", "amount"],
-        ],
-        (BEGIN, END): [
-            ["--latency", "--count-by", "name", "--filter", "id % 2 == 0"],
-            ["--latency", "--pair-by", "id"],
-        ],
-    }
-    for number, (probes, queries) in enumerate(views.items()):
-        path = record(t, *probes, "--", ledger, 40, name=f"{number}.sdt")
-        for query in queries:
-            live = t.attach(*query, *probes, "--", ledger, 40)
-            assert live.summary["printed"] > 0
-            equal(timeless(report(t, path, *query)), timeless(live), " ".join(query))
+    path = record(t, *probes, "--", ledger, 40, name=t.folder() / "made.sdt")
+    for query in queries:
+        live = t.attach(*query, *probes, "--", ledger, 40)
+        assert live.summary["printed"] > 0
+        equal(timeless(report(t, path, *query)), timeless(live), " ".join(query))
+
+
+def test_agrees_with_attach(t):
+    compare_with_attach(t, [ENTRY], ["--filter", 'name == "rent" || (amount < 0 && rate > -2.0)'],
+                        ["--count-by", "name", "--sum", "amount * 2", "--hist", "amount"])
+
+
+@host_only
+def test_agrees_on_spans_and_odd_values(t):
+    compare_with_attach(t, [BEGIN, END], ["--latency", "--pair-by", "id"],
+                        ["--latency", "--count-by", "name", "--filter", "id % 2 == 0"])
+    compare_with_attach(t, [ENTRY], ["--filter", "name != 0"], ["--hist", "(uint64)amount"],
+                        ["--grep", "^caf.*;", "--count-by", "name,comm"])
+    compare_with_attach(t, ["ledger:entry(amount:hex, name:str)"], ["--filter", "amount > 1000"])
+    compare_with_attach(t, ["ledger:entry(amount:char)"], ["--sum", "amount"])
+    compare_with_attach(t, ["ledger:entry(wild:str, name:str)"], ["--filter", "wild != 0"],
+                        ["--filter", 'name == 0 || wild == "x"'], ["--count-by", "wild"])
 
 
 @host_only
