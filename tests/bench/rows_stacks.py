@@ -49,19 +49,20 @@ def row_count_by_other_stacks(b):
 
 def row_print_stacks(b):
     """Print a stack of 32 frames for each hit, without frame pointers"""
-    hot, hits, recording = b.copy(HOT[OMIT]), 100_000, b.dir / "stacks.sdt"
+    hot, hits, recording = b.copy(HOT[OMIT]), 30_000, b.dir / "stacks.sdt"
     site = b.site(hot, "hot:tick")
+    trace = ["--buffer-size", "128M", "hot:tick", "--", hot, hits]  # as much as perf gets
 
     def whole(run):
         equal(run.count("down"), 29 * hits, "the number of frames called down")
 
     def record_and_report(option):
         return Tool(["rm", "-f", recording],
-                    [SDTRACE, "record", "-o", recording, option, "hot:tick", "--", hot, hits],
+                    [SDTRACE, "record", "-o", recording, option, *trace],
                     [SDTRACE, "report", recording], check=whole)
 
     ms = b.show(b.compare({
-        "live": Tool([SDTRACE, "attach", "--stack", "hot:tick", "--", hot, hits], check=whole),
+        "live": Tool([SDTRACE, "attach", "--stack", *trace], check=whole),
         "recorded": record_and_report("--stack"),
         "raw": record_and_report("--stack=raw"),
         "perf": b.perf(b.perf_event(site), hot, hits, record=("--call-graph", "dwarf"),
