@@ -364,10 +364,30 @@ ALWAYS_INLINE void capture_raw(struct walker *walker, void *context, struct blob
 	out->length = head + size;
 }
 
+#define SHORT_STACK_WORDS 48
+
+/* For a short stack the helper's own calls cost more than the copy. */
+ALWAYS_INLINE void copy_words(const struct walker *walker, struct blob *out, uint64_t capacity)
+{
+	uint64_t count = walker->word_count, size = count * 8;
+	uint64_t *to = (uint64_t *)out->bytes;
+
+	if (size > capacity || size > sizeof(walker->words))
+		return;
+	out->length = size;
+	if (count > SHORT_STACK_WORDS || capacity < SHORT_STACK_WORDS * 8) {
+		bpf_probe_read_kernel(to, size, walker->words);
+		return;
+	}
+	KEEP_CHECKS(to);
+#pragma nounroll
+	for (uint64_t first = 0; first < SHORT_STACK_WORDS && first < count; first += 8)
+		__builtin_memcpy(&to[first], &walker->words[first], 8 * sizeof(*to));
+}
+
 void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mode, uint64_t slot)
 {
 	struct walker *walker = walker_of(slot);
-	uint64_t size;
 
 	out->length = out->flags = 0;
 	if (!walker)
@@ -397,11 +417,7 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 		capture_raw(walker, context, out, frames, mode);
 		return;
 	}
-	size = (uint64_t)walker->word_count * 8;
-	if (size > stack_blob_capacity(frames, mode) || size > sizeof(walker->words))
-		return;
-	bpf_probe_read_kernel(out->bytes, size, walker->words);
-	out->length = size;
+	copy_words(walker, out, stack_blob_capacity(frames, mode));
 }
 
 /* Of a stack that user space is to finish, this counts the frames that the kernel found. */

@@ -75,10 +75,12 @@ VERIFIED_ONCE(1) long stack_quick_frames(uint64_t slot)
 		return WALK_GOES_ON;
 	state = &walker->state;
 	first = walker->word_count;
-	KEEP_CHECKS(first);
-	if (first > MAX_STACK_FRAMES ||
+	if (first >= MAX_STACK_FRAMES ||
 	    state->sp_is_lower_bound | state->follows_fp | state->with_addresses)
 		return WALK_GOES_ON;
+	/* An old verifier forgets the check above if clang has spilled the value. */
+	KEEP_CHECKS(first);
+	first %= MAX_STACK_FRAMES;
 	sp = state->sp;
 	inside = state->pc - 1 + state->is_exact;
 #pragma nounroll

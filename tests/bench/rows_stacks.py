@@ -49,29 +49,33 @@ def row_count_by_other_stacks(b):
 
 def row_print_stacks(b):
     """Print a stack of 32 frames for each hit, without frame pointers"""
-    hot, hits, recording = b.copy(HOT[OMIT]), 30_000, b.dir / "stacks.sdt"
+    hot, recording = b.copy(HOT[OMIT]), b.dir / "stacks.sdt"
     site = b.site(hot, "hot:tick")
-    trace = ["--buffer-size", "128M", "hot:tick", "--", hot, hits]  # as much as perf gets
 
-    def whole(run):
-        equal(run.count("down"), 29 * hits, "the number of frames called down")
+    def milliseconds(hits):
+        trace = ["--buffer-size", "128M", "hot:tick", "--", hot, hits]  # as much as perf gets
 
-    def record_and_report(option):
-        return Tool(["rm", "-f", recording],
-                    [SDTRACE, "record", "-o", recording, option, *trace],
-                    [SDTRACE, "report", recording], check=whole)
+        def whole(run):
+            equal(run.count("down"), 29 * hits, "the number of frames called down")
 
-    ms = b.show(b.compare({
-        "live": Tool([SDTRACE, "attach", "--stack", *trace], check=whole),
-        "recorded": record_and_report("--stack"),
-        "raw": record_and_report("--stack=raw"),
-        "perf": b.perf(b.perf_event(site), hot, hits, record=("--call-graph", "dwarf"),
-                       script=("--no-inline",)),
-        "floor": b.floor(site, hot, hits),
-    }, rounds=3), "ms")
+        def record_and_report(option):
+            return Tool(["rm", "-f", recording],
+                        [SDTRACE, "record", "-o", recording, option, *trace],
+                        [SDTRACE, "report", recording], check=whole)
+
+        return b.show(b.compare({
+            "live": Tool([SDTRACE, "attach", "--stack", *trace], check=whole),
+            "recorded": record_and_report("--stack"),
+            "raw": record_and_report("--stack=raw"),
+            "perf": b.perf(b.perf_event(site), hot, hits, record=("--call-graph", "dwarf"),
+                           script=("--no-inline",)),
+            "floor": b.floor(site, hot, hits),
+        }, rounds=3), "ms")
+
+    one, many = milliseconds(1), milliseconds(50_001)
+    cost = {name: many[name] - one[name] - (many["floor"] - one["floor"]) for name in many}
     for name in ("live", "recorded", "raw"):
-        b.target(f"time over the floor, perf / {name}",
-                 (ms["perf"] - ms["floor"]) / (ms[name] - ms["floor"]), at_least=25)
+        b.target(f"cost of a stack, perf / {name}", cost["perf"] / cost[name], at_least=25)
 
 
 def table_time(b, probe, *command):
