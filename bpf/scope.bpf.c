@@ -121,7 +121,7 @@ static __always_inline void forget(uint64_t task)
 
 static __always_inline void note_second_generation(void)
 {
-	struct scope_record record = { .side = SIDE_RECORD_SCOPE, .kind = SCOPE_RECORD_WAKE };
+	uint64_t record = SIDE_RECORD_SCOPE;
 
 	if (scope.has_second_generation)
 		return;

@@ -42,19 +42,6 @@ struct scope_state {
 	uint64_t cache[1 << SCOPE_CACHE_BITS];
 };
 
-/* A ring record that starts with SIDE_RECORD_SCOPE. */
-struct scope_record {
-	uint32_t side;
-	enum scope_record_kind {
-		SCOPE_RECORD_WAKE,
-		SCOPE_RECORD_LOADER,
-		SCOPE_RECORD_EXEC,
-	} kind;
-	uint64_t pid_tgid;
-	uint64_t ticket;
-	uint64_t argument;
-};
-
 /* The key of "scope_cookies": sites that share a tracefs event differ in their page offset. */
 static inline uint64_t scope_cookie_key(uint64_t event, uint64_t address)
 {

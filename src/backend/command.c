@@ -209,6 +209,10 @@ int command_fork(struct command *command, char *const *words, const char *user, 
 	list_paths(&launch);
 	prepare_shell(&launch);
 	result = start_child(command, &launch, err);
+	vec_for_each(path, &launch.paths) {
+		if (!command->path && !access(*path, X_OK))
+			command->path = xstrdup(*path);
+	}
 	vec_free(&launch.paths);
 	arena_free(&launch.arena);
 	return result;
@@ -274,7 +278,7 @@ void command_end(struct command *command)
 		kill(command->pid, SIGKILL);
 		while (waitpid(command->pid, NULL, 0) < 0 && errno == EINTR)
 			continue;
-		*command = (struct command){ 0 };
+		command->pid = 0;
 		return;
 	}
 	if (!command_reap(command))

@@ -10,6 +10,7 @@
 struct command {
 	pid_t pid;
 	const char *name;
+	char *path; /* of the program that exec will find, or NULL; the owner frees it */
 	int socket; /* to the held child, which exits if it is closed */
 	bool is_released, has_exited;
 	int status; /* once it has exited, as a shell gives it */

@@ -134,6 +134,22 @@ int links_load(struct links *links, const struct tap_group *groups, size_t count
 	return result;
 }
 
+/*
+ * An older kernel locks a probe while a thread waits in it; a fork that inherits the probe then
+ * blocks all attaching. Gates are hit so rarely that there they can be in every process.
+ */
+int links_load_gates(struct links *links, const struct tap_group *gates, struct error *err)
+{
+	struct shared_files none = { 0 };
+	int result;
+
+	if (kernel_has(links->events.kernel, FEATURE_SEPARATE_CONTEXTS))
+		return links_load(links, gates, 1, err);
+	result = load_group(links, gates, &none, err);
+	vec_free(&none);
+	return result;
+}
+
 struct image_path {
 	char text[32];
 };

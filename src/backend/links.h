@@ -14,6 +14,7 @@ void links_free(struct links *links);
 /* Chooses the routes and loads the programs. Borrows the taps' sites. */
 int links_load(struct links *links, const struct tap_group *groups, size_t count,
 	       struct error *err);
+int links_load_gates(struct links *links, const struct tap_group *gates, struct error *err);
 /* Attaches what was loaded since the last call. */
 int links_attach(struct links *links, struct error *err);
 

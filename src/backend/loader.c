@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <ctype.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include "backend/kernel.h"
+#include "base/clock.h"
 
 #define LOG_BYTES (16 << 20)
 #define LOAD_ATTEMPTS 5
@@ -304,6 +306,41 @@ int loader_run(int program_fd, struct error *err)
 	int result = bpf_prog_test_run_opts(program_fd, &options);
 
 	return result ? error_from_kernel(err, -result, "cannot run a BPF program") : 0;
+}
+
+struct side_run {
+	int program_fd, result;
+	struct error err;
+};
+
+static void *run_in_thread(void *context)
+{
+	struct side_run *run = context;
+
+	run->result = loader_run(run->program_fd, &run->err);
+	return NULL;
+}
+
+int loader_run_beside(int program_fd, int (*meanwhile)(void *context, struct error *err),
+		      void *context, struct error *err)
+{
+	struct side_run run = { .program_fd = program_fd };
+	pthread_t thread;
+	int result = 0;
+
+	if (pthread_create(&thread, NULL, run_in_thread, &run))
+		return loader_run(program_fd, err);
+	for (;;) {
+		struct timespec next = clock_span(clock_read(CLOCK_REALTIME) + MILLISECOND_NS);
+
+		if (pthread_timedjoin_np(thread, NULL, &next) != ETIMEDOUT)
+			break;
+		if (!result)
+			result = meanwhile(context, err);
+	}
+	if (!result && run.result)
+		*err = run.err;
+	return result ? result : run.result;
 }
 
 void loader_release(struct loader *loader)

@@ -37,6 +37,9 @@ int loader_hook(struct loader *loader, const char *routine, const char *tracepoi
 		struct error *err);
 
 int loader_run(int program_fd, struct error *err);
+/* The same in a thread, calling `meanwhile` every millisecond until that fails. */
+int loader_run_beside(int program_fd, int (*meanwhile)(void *context, struct error *err),
+		      void *context, struct error *err);
 void loader_release(struct loader *loader);
 
 /* Words the failure of a call that makes a descriptor, with the remedy if a limit is the cause. */

@@ -118,6 +118,11 @@ pid_t loop_target_pid(const struct loop *loop)
 	return loop->target->command ? loop->command.pid : loop->target->pid;
 }
 
+const char *loop_command_path(const struct loop *loop)
+{
+	return loop->command.path;
+}
+
 static int open_target(struct loop *loop, struct error *err)
 {
 	pid_t pid = loop_target_pid(loop);
@@ -287,5 +292,6 @@ void loop_free(struct loop *loop)
 	if (loop->epoll_fd >= 0)
 		close(loop->epoll_fd);
 	vec_free(&loop->timers);
+	free(loop->command.path);
 	free(loop);
 }

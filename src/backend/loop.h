@@ -35,6 +35,8 @@ void loop_free(struct loop *loop);
 
 /* The -p process or the COMMAND, or 0. */
 pid_t loop_target_pid(const struct loop *loop);
+/* The COMMAND's program as found on PATH, or NULL. */
+const char *loop_command_path(const struct loop *loop);
 
 /*
  * From now on SIGINT, SIGTERM, SIGHUP and the end of -d stop the run. They clear *is_active (which

@@ -89,6 +89,11 @@ int ring_drain(struct ring *ring, ring_handler handle, void *context, struct err
 	return result < 0 ? result : 0;
 }
 
+size_t ring_backlog(const struct ring *ring)
+{
+	return __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE) - *ring->consumer;
+}
+
 void ring_close(struct ring *ring)
 {
 	if (ring->window)

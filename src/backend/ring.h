@@ -22,5 +22,7 @@ typedef int (*ring_handler)(void *context, const void *record, size_t size, stru
 int ring_open(struct ring *ring, int fd, size_t size, struct error *err);
 /* Passes on the records that were complete when the call began. */
 int ring_drain(struct ring *ring, ring_handler handle, void *context, struct error *err);
+/* The bytes that wait to be read. */
+size_t ring_backlog(const struct ring *ring);
 /* A zeroed ring may be closed. */
 void ring_close(struct ring *ring);

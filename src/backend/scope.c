@@ -225,7 +225,7 @@ void scope_list_processes(const struct scope *scope, struct pids *pids)
 {
 	struct pids all = { 0 };
 
-	if (scope->pid && scope->target->no_follow)
+	if (scope->pid && (scope->target->no_follow || scope->is_held))
 		vec_push(&all, scope->pid);
 	else if (scope->pid)
 		process_list_tree(scope->target->command ? getpid() : scope->pid, &all);

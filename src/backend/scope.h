@@ -12,6 +12,7 @@ struct scope {
 	pid_t pid; /* the -p process or the COMMAND, or 0 */
 	struct loader *loader;
 	struct scope_state *state;
+	bool is_held;	   /* the COMMAND has not run, and so has no descendants */
 	struct pids seeds; /* the processes that were there first, and may still run */
 	uint64_t seeded_ns;
 	struct table later; /* of scope_note_process() */

@@ -7,8 +7,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "backend/links.h"
-#include "backend/ring.h"
+#include "backend/late.h"
+#include "backend/semaphores.h"
 #include "backend/sharing.h"
 #include "base/clock.h"
 
@@ -33,6 +33,8 @@ struct tracer {
 	struct loader loader;
 	struct scope scope;
 	struct links *links;
+	struct gates gates;
+	struct late late;
 	struct plan *plan;
 	size_t made_maps, loaded_groups;
 	VEC(struct loaded_timed) timed;
@@ -41,7 +43,7 @@ struct tracer {
 	struct results *results;
 	struct stacks *stacks;
 	const struct tracer_client *client;
-	bool is_stopped;
+	bool is_stopped, has_announced;
 };
 
 int tracer_check_usable(struct error *err)
@@ -67,8 +69,11 @@ int tracer_new(struct target *target, const struct tracer_options *options, stru
 		.target = target_options(target),
 		.pid = loop_target_pid(loop),
 		.loader = &tracer->loader,
+		.is_held = target_options(target)->command,
 	};
 	tracer->links = links_new(&tracer->kernel, &tracer->loader, &tracer->scope);
+	tracer->gates =
+		(struct gates){ .loader = &tracer->loader, .links = tracer->links, .loop = loop };
 	*made = tracer;
 	return 0;
 }
@@ -125,12 +130,12 @@ static void move_to_nop10(struct tracer *tracer, struct site *site)
 	}
 }
 
-static void move_sites(struct tracer *tracer, const struct script *script)
+static void move_sites(struct tracer *tracer, const struct script *script, size_t first_handler)
 {
 	if (tracer->scope.target->exact_site)
 		return;
-	vec_for_each(handler, &script->handlers) {
-		vec_for_each(site, &(*handler)->sites)
+	for (size_t i = first_handler; i < script->handlers.count; i++) {
+		vec_for_each(site, &script->handlers.items[i]->sites)
 			move_to_nop10(tracer, *site);
 	}
 }
@@ -165,7 +170,7 @@ static int compile(struct tracer *tracer, const struct script *script, struct er
 
 	if (cpu_count < 0)
 		return error_from_kernel(err, -cpu_count, "cannot count the CPUs in /sys");
-	move_sites(tracer, script);
+	move_sites(tracer, script, 0);
 	return plan_new(script, &options, &tracer->plan, err);
 }
 
@@ -237,13 +242,17 @@ static int make_stacks(struct tracer *tracer, struct error *err)
 
 static int load_new_groups(struct tracer *tracer, struct error *err)
 {
-	size_t first = tracer->loaded_groups;
+	size_t count = tracer->plan->groups.count - tracer->loaded_groups;
+	const struct tap_group *groups;
+	int result;
 
-	tracer->loaded_groups = tracer->plan->groups.count;
-	if (first == tracer->loaded_groups)
+	if (!count)
 		return 0;
-	return links_load(tracer->links, tracer->plan->groups.items + first,
-			  tracer->loaded_groups - first, err);
+	groups = &tracer->plan->groups.items[tracer->loaded_groups];
+	tracer->loaded_groups += count;
+	semaphores_add_gates(&tracer->gates, groups, count);
+	result = links_load(tracer->links, groups, count, err);
+	return result ? result : gates_load(&tracer->gates, err);
 }
 
 static int load_timed(struct tracer *tracer, struct error *err)
@@ -320,9 +329,49 @@ static int take_record(void *context, const void *record, size_t size, struct er
 	return results_decode(tracer->results, record, size, pass_action, tracer, err);
 }
 
-static int drain(struct tracer *tracer, struct error *err)
+static int trace_late_file(void *context, struct image *image, struct error *err)
+{
+	struct tracer *tracer = context;
+	const struct script *script = tracer->plan->script;
+	size_t known = script->handlers.count;
+	int result = tracer->client->file_mapped(tracer->client->context, image, err);
+
+	if (result < 0 || script->handlers.count == known)
+		return result < 0 ? result : 0;
+	move_sites(tracer, script, known);
+	result = plan_extend(tracer->plan, err);
+	if (!result)
+		result = make_new_maps(tracer, err);
+	if (!result)
+		result = load_new_groups(tracer, err);
+	if (!result)
+		result = links_attach(tracer->links, err);
+	return result ? result : 1;
+}
+
+static int serve_arrival(void *context, const struct arrival *arrival, struct error *err)
+{
+	struct tracer *tracer = context;
+	int result = late_update(&tracer->late, err);
+
+	if (result || arrival->kind != GATE_START)
+		return result ? result : late_serve(&tracer->late, arrival, err);
+	semaphores_repair(tracer->plan, arrival);
+	return 0;
+}
+
+static int follow_target(struct tracer *tracer, struct error *err)
 {
 	int result = links_update(tracer->links, err);
+
+	if (!result)
+		result = late_update(&tracer->late, err);
+	return result ? result : gates_serve(&tracer->gates, serve_arrival, tracer, err);
+}
+
+static int drain(struct tracer *tracer, struct error *err)
+{
+	int result = tracer->is_stopped ? 0 : follow_target(tracer, err);
 
 	if (tracer->stacks)
 		stacks_update(tracer->stacks);
@@ -364,17 +413,6 @@ static int run_timed(void *context, struct error *err)
 	return result ? result : on_poll(timed->tracer, err);
 }
 
-static int run_all(struct tracer *tracer, enum clause_probe_kind kind, struct error *err)
-{
-	int result = 0;
-
-	vec_for_each(timed, &tracer->timed) {
-		if (result >= 0 && timed->probe->kind == kind)
-			result = run_timed(timed, err);
-	}
-	return result;
-}
-
 static bool has_descendants(void *context)
 {
 	return scope_has_descendants(&((struct tracer *)context)->scope);
@@ -391,6 +429,20 @@ static size_t count_sites(const struct plan *plan)
 	return count;
 }
 
+static int wait_for_files(struct tracer *tracer, struct error *err)
+{
+	tracer->late = (struct late){
+		.target = tracer->target,
+		.scope = &tracer->scope,
+		.gates = &tracer->gates,
+		.found = trace_late_file,
+		.context = tracer,
+	};
+	vec_for_each(binding, &tracer->plan->bindings)
+		late_exclude(&tracer->late, binding->site->image);
+	return late_start(&tracer->late, err);
+}
+
 static int attach(struct tracer *tracer, struct error *err)
 {
 	int result = scope_start(&tracer->scope, err);
@@ -401,7 +453,9 @@ static int attach(struct tracer *tracer, struct error *err)
 		result = stacks_watch(tracer->stacks, tracer->scope.pid, err);
 	if (!result && tracer->stacks && stacks_fd(tracer->stacks) >= 0)
 		result = loop_watch(tracer->loop, stacks_fd(tracer->stacks), err);
-	return result ? result : links_attach(tracer->links, err);
+	if (!result)
+		result = links_attach(tracer->links, err);
+	return result || !tracer->scope.target->wait ? result : wait_for_files(tracer, err);
 }
 
 static void activate(struct tracer *tracer)
@@ -411,25 +465,53 @@ static void activate(struct tracer *tracer)
 		stop(tracer);
 }
 
+static int announce(struct tracer *tracer, struct error *err)
+{
+	const struct tracer_client *client = tracer->client;
+
+	if (tracer->has_announced || !client->attached)
+		return 0;
+	tracer->has_announced = true;
+	return heed(tracer, client->attached(client->context, count_sites(tracer->plan), err));
+}
+
+/* Takes what a BEGIN or an END has sent, when it fills the ring and would have to wait. */
+static int relieve_ring(void *context, struct error *err)
+{
+	struct tracer *tracer = context;
+	int result;
+
+	if (ring_backlog(&tracer->ring) < tracer->ring.size / 4)
+		return 0;
+	result = announce(tracer, err);
+	return result ? result : drain(tracer, err);
+}
+
+static int run_all(struct tracer *tracer, enum clause_probe_kind kind, struct error *err)
+{
+	int result = 0;
+
+	vec_for_each(timed, &tracer->timed) {
+		if (!result && timed->probe->kind == kind)
+			result = loader_run_beside(timed->program, relieve_ring, tracer, err);
+	}
+	return result;
+}
+
 /*
  * Whoever hears of the attachment, or sees what BEGIN printed, may cause a hit at once. So the
  * probes go live before either is told; and BEGIN runs before that, as no hit may precede it.
  */
 static int begin(struct tracer *tracer, struct error *err)
 {
-	const struct tracer_client *client = tracer->client;
-	int result = 0;
+	int result;
 
 	tracer->control->start_ns = clock_now();
-	vec_for_each(timed, &tracer->timed) {
-		if (!result && timed->probe->kind == PROBE_BEGIN)
-			result = loader_run(timed->program, err);
-	}
+	result = run_all(tracer, PROBE_BEGIN, err);
 	if (!verdict(tracer, result))
 		activate(tracer);
-	if (!result && client->attached)
-		result = heed(tracer,
-			      client->attached(client->context, count_sites(tracer->plan), err));
+	if (!result)
+		result = announce(tracer, err);
 	return result ? result : on_poll(tracer, err);
 }
 
@@ -443,6 +525,7 @@ static int trace(struct tracer *tracer, struct error *err)
 	}
 	if (tracer->options.loop.interval_ns)
 		loop_add_timer(tracer->loop, tracer->options.loop.interval_ns, on_tick, tracer);
+	tracer->scope.is_held = false;
 	return loop_run(tracer->loop, &client, err);
 }
 
@@ -468,8 +551,11 @@ static int end(struct tracer *tracer, struct error *err)
 	result = drain(tracer, err);
 	if (!result)
 		result = run_all(tracer, PROBE_END, err);
+	if (!result)
+		result = drain(tracer, err);
 	scope_report(&tracer->scope);
-	return result < 0 ? result : call_client(tracer, tracer->client->finished, err);
+	gates_report(&tracer->gates);
+	return result ? result : call_client(tracer, tracer->client->finished, err);
 }
 
 int tracer_run(struct tracer *tracer, const struct tracer_client *client, int *status,
@@ -507,6 +593,8 @@ void tracer_free(struct tracer *tracer)
 		results_free(tracer->results);
 	if (tracer->plan)
 		plan_free(tracer->plan);
+	late_release(&tracer->late);
+	gates_release(&tracer->gates);
 	ring_close(&tracer->ring);
 	scope_release(&tracer->scope);
 	loader_release(&tracer->loader);

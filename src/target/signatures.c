@@ -165,11 +165,6 @@ const char *site_no_hits_hint(const struct site *site)
 		  "that links it statically has probes of its own" },
 	};
 
-	if (site->semaphore_is_shadowed)
-		return "its semaphore shares a page with the RELRO segment, so the kernel raises "
-		       "it "
-		       "only where the file is already loaded; attach with -p once the program "
-		       "runs, or link with -Wl,-z,separate-loadable-segments";
 	for (size_t i = 0; site->kind == SITE_USDT && i < ARRAY_SIZE(hints); i++)
 		if (!fnmatch(hints[i].label, site->label, 0))
 			return hints[i].hint;

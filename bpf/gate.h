@@ -1,0 +1,21 @@
+/* Holding a thread at a probe: the layouts shared by scope_gate.bpf.c and src/backend/gates.c. */
+#pragma once
+
+#include <stdint.h>
+
+#define GATE_SLOTS 1024
+/* The longest hold. It also ends the wait when sdtrace has been stopped or killed. */
+#define GATE_TIMEOUT_NS 5000000000ULL
+
+/* The "gate" map. */
+struct gate_state {
+	uint64_t tickets;
+	uint64_t failures;	       /* threads that went on without being served */
+	uint64_t released[GATE_SLOTS]; /* the last ticket that was served, by its low bits */
+};
+
+/* A record of "gate_ring". */
+struct gate_arrival {
+	uint64_t ticket, cookie, pid_tgid;
+	uint64_t pc, first_argument;
+};

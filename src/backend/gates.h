@@ -1,0 +1,49 @@
+/* Probes that hold the thread which hits them until sdtrace has prepared for what it does next. */
+#pragma once
+
+#include "backend/links.h"
+#include "backend/loop.h"
+#include "backend/ring.h"
+#include "bpf/gate.h"
+
+enum gate_kind {
+	GATE_LOADER, /* the loader has mapped libraries, and run none of their code */
+	GATE_EXEC,   /* execve(path, ...) */
+	GATE_START,  /* the first code of a file */
+};
+
+struct arrival {
+	enum gate_kind kind;
+	const struct image *image;
+	pid_t pid, tid;
+	uint64_t load_bias, first_argument;
+};
+
+/* The waiting thread's memory, for reading and writing: a descriptor, or -1. */
+int arrival_open_memory(const struct arrival *arrival);
+
+typedef int (*arrival_handler)(void *context, const struct arrival *arrival, struct error *err);
+
+/* Set the first three; zero the rest. Nothing is made until the first gate is. */
+struct gates {
+	struct loader *loader;
+	struct links *links;
+	struct loop *loop;
+	struct gate_state *state;
+	struct ring ring;
+	struct tap_group added; /* since the last gates_load() */
+	VEC(struct gate *) all;
+};
+
+/* Ignores an address that is not in the file, or that has a gate already. */
+void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, uint64_t address,
+	       const char *label);
+/* Loads the gates that were added; links_attach() then arms them. */
+int gates_load(struct gates *gates, struct error *err);
+
+/* Passes on each thread that waits, and then lets it go. */
+int gates_serve(struct gates *gates, arrival_handler handle, void *context, struct error *err);
+/* Says so if a thread went on unserved. */
+void gates_report(const struct gates *gates);
+/* After the links are closed. */
+void gates_release(struct gates *gates);
