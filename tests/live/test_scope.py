@@ -1,0 +1,247 @@
+"""Whose hits count, and that everybody else is left alone."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from actors import (ACTOR, PLUGIN, PROBED, UNTOUCHED, actor_for, expect_hits, many_sites, start,
+                    state_of)
+from harness import (SDTRACE, Postgres, Program, alive, cases, equal, guest_only,
+                     host_only, only_on, wait_until)
+
+ROUTES = ["private", "shared"]
+FAMILY = "fire 1 threads 4 10 children 3 100 fork siblings 4 20 daemon end-leader fire 1000".split()
+FAMILY_HITS = 1 + 40 + 300 + 200 + 1000
+MANY = many_sites(600)
+NOP10 = Program(name="nop10", text="""
+#include <stdio.h>
+
+long value = 77;
+extern const volatile unsigned char site[];
+__attribute__((noinline)) void fire(void) {
+    __asm__ volatile("site: 990: nop; .byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\\n"
+        ".pushsection .note.stapsdt, \\"\\", \\"note\\"; .balign 4; .4byte 8, 994f-993f, 3\\n"
+        ".asciz \\"stapsdt\\"; 993: .8byte 990b, 0, 0; .asciz \\"ten\\", \\"hit\\"\\n"
+        ".asciz \\"-8@value(%rip)\\"; 994: .balign 4; .popsection");
+}
+int main(void) { for (int i = 0; i < 3; i++, value++) fire(); printf("%02x\\n", site[0]); }
+""", arch="x86_64")
+
+
+@cases(ROUTES)
+def test_command_and_all_its_descendants(t, route):
+    actor = actor_for(t, route)
+    result = t.attach(f"{actor}:actor:hit", "--", actor, *FAMILY, "exec", actor, "fire", 5)
+    expect_hits(result, FAMILY_HITS + 5)
+    assert all(event["pid"] == event["args"]["arg0"] for event in result.events)
+
+
+@cases(ROUTES)
+def test_process_and_all_its_descendants(t, route):
+    actor = actor_for(t, route)
+    target = start(t, actor, *FAMILY, "exec", actor, "fire", 5)
+    tracer = t.start_attach("actor:hit", "-p", target.pid)
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, FAMILY_HITS + 5)
+
+
+@cases(ROUTES)
+def test_descendants_that_were_there_first(t, route):
+    actor = actor_for(t, route)
+    target = t.start(actor, "fork", "fork", "end-leader", "say", "ready", "wait", "children", 2, 4)
+    target.wait_for("ready")
+    tracer = t.start_attach("actor:hit", "-p", target.pid)
+    target.signal(signal.SIGKILL)
+    wait_until(lambda: not alive(target.pid))
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 8)
+
+
+@cases(ROUTES)
+def test_no_follow(t, route):
+    actor = actor_for(t, route)
+    expect_hits(t.attach("actor:hit", "--no-follow", "--", actor, "threads", 3, 10, "children", 2,
+                         100, "end-leader", "fire", 1), 31)
+
+
+def test_outsider_is_untouched(t):
+    actor = t.copy(ACTOR)
+    outsider = t.start(actor, "serve")
+    equal(state_of(outsider, "before"), UNTOUCHED)
+    target = start(t, actor, "state", "inside", "children", 5, 2, "say", "forked", "wait")
+    tracer = t.start_attach("actor:*", "-p", target.pid)
+    equal(state_of(target, "inside"), PROBED)
+    target.wait_for("forked")
+    equal(state_of(outsider, "during"), UNTOUCHED)
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 10)
+    assert "every process" not in tracer.stderr
+
+
+def test_outsider_that_starts_later_is_not_counted(t):
+    actor = t.copy(ACTOR)
+    target = start(t, actor, "fire", 3)
+    tracer = t.start_attach("actor:hit", "-p", target.pid)
+    t.run(actor, "fire", 50, "children", 2, 50)
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 3)
+
+
+def test_too_many_threads_for_the_descriptors(t):
+    actor = actor_for(t, "shared")
+    target = start(t, actor, "idlers", 80, "say", "idle", "wait", "threads", 2, 6)
+    target.send("\n")
+    target.wait_for("idle")
+    tracer = t.start("sh", "-c", 'ulimit -n 64; exec "$@"', "sh", SDTRACE, "attach", "-f", "json",
+                     "actor:hit", "-p", target.pid)
+    tracer.wait_attached()
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 12)
+    assert "ulimit -n" in tracer.stderr
+
+
+@cases(ROUTES)
+def test_many_sites_within_few_descriptors(t, route):
+    many = t.copy(MANY)
+    if route == "shared":
+        t.start(many, "wait").wait_for("ready")
+    result = t.run("sh", "-c", 'ulimit -n 64; exec "$@"', "sh", SDTRACE, "attach", "-f", "json",
+                   "many:*", "--", many)
+    equal([(event["probe"], event["args"]["arg0"]) for event in result.events],
+          [(f"many:p{i}", i) for i in range(600)])
+
+
+def test_return_probes_in_a_shared_file(t):
+    many = t.copy(MANY)
+    t.start(many, "wait").wait_for("ready")
+    result = t.attach(f"uretprobe:{many}:f1[0-3]", "--", many)
+    equal([(event["probe"].split(":")[-1], event["retval"]) for event in result.events],
+          [(f"f{i}", i) for i in range(10, 14)])
+
+
+@only_on("host")
+def test_ten_byte_nop(t):
+    program = t.copy(NOP10)
+    for options in [], ["--exact-site"]:
+        result = t.attach("ten:hit", *options, "--", program)
+        equal(result.args, [{"arg0": 77}, {"arg0": 78}, {"arg0": 79}])
+    equal(result.stdout, "cc\n")
+
+
+@guest_only
+def test_own_code_is_never_a_hit(t):
+    actor = t.copy(ACTOR)
+    result = t.attach("uprobe:libc:execve", "uretprobe:libc:read", "--", actor, "exec", actor)
+    equal([event["comm"] for event in result.events], ["actor"])
+    tracer = t.start_attach("uprobe:libc:ppoll", "uprobe:libc:write", "-d", "200ms")
+    tracer.wait(0)
+    assert tracer.pid not in {event["pid"] for event in tracer.events}
+
+
+@guest_only
+def test_reused_pid_is_outside(t):
+    actor = t.copy(ACTOR)
+    target = start(t, actor, "daemon", "say", "orphan", "wait", "fire", 2)
+    tracer = t.start_attach("actor:hit", "-p", target.pid)
+    target.send("\n")
+    target.wait_for("orphan")
+    keep_input = os.open(f"/proc/{target.stdout.split()[-1]}/fd/0", os.O_WRONLY)
+    target.wait(0)
+    Path("/proc/sys/kernel/ns_last_pid").write_text(str(target.pid - 1))
+    equal(t.run(actor, "fire", 50).pid, target.pid)
+    os.write(keep_input, b"\n")
+    os.close(keep_input)
+    tracer.wait(0)
+    expect_hits(tracer, 2)
+
+
+def test_inside_a_pid_namespace(t):
+    actor = t.copy(ACTOR)
+    nested = f"{actor} children 2 1; unshare -pf {actor} fire 1 threads 1 1"
+    result = t.run("unshare", "-pfm", "--mount-proc", SDTRACE, "attach", "-f", "json",
+                   f"{actor}:actor:hit", "--", "sh", "-c", nested)
+    expect_hits(result, 4)
+    pids = [(event["pid"], event["args"]["arg0"]) for event in result.events]
+    assert all(seen == own for seen, own in pids[:2])
+    assert all(own == 1 and pids[1][0] < seen < 20 for seen, own in pids[2:])
+
+
+@host_only
+def test_container_on_overlayfs(t):
+    lower, upper, work, merged = t.copy(ACTOR).parent, t.folder(), t.folder(), t.folder()
+    target = t.start("unshare", "-pfm", "--mount-proc", "sh", "-ec",
+                     f"mount -t overlay -o lowerdir={lower},upperdir={upper},workdir={work} x "
+                     f"{merged}; exec {merged}/actor say ready wait fire 3 children 1 1")
+    target.wait_for("ready")
+    tracer = t.start_attach("actor:hit", "-p", target.pid)
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 4)
+
+
+@cases(ROUTES)
+def test_replaced_program_and_memfd_library(t, route):
+    actor, plugin = actor_for(t, route), t.copy(PLUGIN)
+    words = [actor, "memfd", plugin, 0, "say", "ready", "wait", "fire", 2, "call", 9]
+    others = [t.start(*words) for _ in range(2 if route == "shared" else 1)]
+    for process in others:
+        process.wait_for("ready")
+    os.rename(t.copy(ACTOR), actor)
+    tracer = t.start_attach("actor:hit", "plugin:hit", "-p", others[0].pid)
+    others[0].send("\n")
+    tracer.wait(0)
+    equal([event["probe"] for event in tracer.events], ["actor:hit"] * 2 + ["plugin:hit"])
+
+
+@guest_only
+def test_cgroup(t):
+    root, actor = t.folder(), t.copy(ACTOR)
+    t.run("mount", "-t", "cgroup2", "none", root)
+    t.defer(subprocess.run, ["umount", "-l", root])
+    (root / "traced/below").mkdir(parents=True)
+    mover = start(t, actor, "fire", 100, "say", "fired", "wait", "fire", 3, "children", 2, 2)
+    tracer = t.start_attach(f"{actor}:actor:hit", "--cgroup", root / "traced")
+    mover.send("\n")
+    mover.wait_for("fired")
+    (root / "traced/below/cgroup.procs").write_text(str(mover.pid))
+    mover.send("\n")
+    mover.wait(0)
+    tracer.stop(signal.SIGINT, 0)
+    expect_hits(tracer, 7)
+    assert "every process that maps" in tracer.stderr
+    refused = t.sdtrace("attach", f"{actor}:actor:hit", "--cgroup", t.dir, status=1)
+    assert "cgroup" in refused.stderr
+
+
+@host_only
+def test_postmaster(t):
+    server = Postgres(t)
+    tracer = t.start_attach("postgresql:query__start(query:str)", "-p", server.pid)
+    for number in range(5):
+        server.psql(f"SELECT {number}")
+    tracer.stop(signal.SIGINT, 0)
+    equal(tracer.args, [{"query": f"SELECT {number}"} for number in range(5)])
+    equal(len({event["pid"] for event in tracer.events}), 5)
+
+
+@host_only
+def test_capabilities_are_enough(t):
+    actor = t.copy(ACTOR)
+    sdtrace = t.write("sdtrace", Path(SDTRACE).read_bytes())
+    sdtrace.chmod(0o755)
+
+    def attach(capabilities, status):
+        return t.run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                     f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}", sdtrace,
+                     "attach", "--backend", "bpf", "-f", "json", "actor:hit", "--", actor, "fire", 2,
+                     status=status)
+
+    assert "lacks CAP_BPF and CAP_PERFMON" in attach("-all", 1).stderr
+    assert "lacks CAP_PERFMON" in attach("+bpf", 1).stderr
+    expect_hits(attach("+bpf,+perfmon", 0), 2)
