@@ -12,6 +12,7 @@
 
 #define UPID_SIZE 16 /* struct upid: the number, then the namespace */
 
+extern const struct scope_setup scope_setup;
 extern struct scope_state scope;
 extern struct bpf_map scope_tasks, scope_seeds, scope_cookies;
 
@@ -39,7 +40,7 @@ VERIFIED_ONCE(0) uint64_t current_pid_tgid(void)
 {
 	uint64_t task;
 
-	if (!scope.namespace)
+	if (!scope_setup.in_namespace)
 		return bpf_get_current_pid_tgid();
 	task = bpf_get_current_task();
 	return id_in_namespace(read_kernel(task + scope.group_leader_offset, 8)) << 32 |
@@ -74,9 +75,9 @@ static __always_inline bool is_in_cgroup(void)
 {
 	if (scope.cgroup_level)
 		return bpf_get_current_ancestor_cgroup_id((int)scope.cgroup_level) ==
-		       scope.cgroup_id;
+		       scope_setup.cgroup_id;
 	for (int level = 0; level < SCOPE_CGROUP_LEVELS; level++) {
-		if (bpf_get_current_ancestor_cgroup_id(level) == scope.cgroup_id) {
+		if (bpf_get_current_ancestor_cgroup_id(level) == scope_setup.cgroup_id) {
 			scope.cgroup_level = level;
 			return true;
 		}
@@ -89,14 +90,15 @@ VERIFIED_ONCE(0) int scope_decide(void)
 	uint64_t task = bpf_get_current_task();
 	uint32_t *birth;
 
-	if (scope.cgroup_id && !is_in_cgroup())
+	if (scope_setup.cgroup_id && !is_in_cgroup())
 		return 0;
-	if (scope.mode != SCOPE_TREE)
-		return (current_pid_tgid() >> 32 == scope.pid) == (scope.mode == SCOPE_PROCESS);
+	if (scope_setup.mode != SCOPE_TREE)
+		return (current_pid_tgid() >> 32 == scope_setup.pid) ==
+		       (scope_setup.mode == SCOPE_PROCESS);
 	birth = bpf_map_lookup_elem(&scope_tasks, &task);
 	if (birth ? *birth != BORN_INSIDE : !is_seed())
 		return 0;
-	if (!scope.cgroup_id)
+	if (!scope_setup.cgroup_id)
 		*cache_slot(task) = task;
 	return 1;
 }
@@ -162,6 +164,9 @@ int scope_on_exit(const uint64_t *arguments)
 	    scope.wants_second_generation)
 		__sync_fetch_and_add(&scope.second_generation_exits, 1);
 	forget(task);
+	/* If sdtrace is killed, threads that wait at a gate must not wait for their timeout. */
+	if (current_pid_tgid() == scope_setup.pid * 0x100000001ULL)
+		control.is_active = 0;
 	return 0;
 }
 

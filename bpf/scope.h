@@ -18,13 +18,18 @@ enum scope_birth {
 	BORN_INSIDE,
 };
 
+/* The "scope_setup" map. It is frozen, so the verifier skips the code that a run cannot reach. */
+struct scope_setup {
+	uint32_t mode;
+	uint32_t pid;	    /* the target in SCOPE_PROCESS, else sdtrace */
+	uint64_t cgroup_id; /* 0: any */
+	uint64_t in_namespace;
+};
+
 /* The "scope" map. */
 struct scope_state {
-	uint32_t mode;
-	uint32_t pid;	     /* the target in SCOPE_PROCESS, else sdtrace */
 	uint32_t is_seeding; /* "scope_seeds" is incomplete, so nobody is known to be outside */
 	uint32_t cgroup_level;
-	uint64_t cgroup_id; /* 0: any */
 
 	/* Only inside a pid namespace: ours, and where the kernel keeps a task's ids. */
 	uint64_t namespace;

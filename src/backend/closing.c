@@ -1,6 +1,7 @@
 #include "backend/closing.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
@@ -65,4 +66,47 @@ void close_in_parallel(struct descriptors *fds)
 		}
 	}
 	vec_free(fds);
+}
+
+static int compare_descriptors(const void *left, const void *right)
+{
+	return *(const int *)left - *(const int *)right;
+}
+
+/* It keeps nothing else open, so that no reader of sdtrace's output waits for it. */
+static __attribute__((noreturn)) void run_closer(struct descriptors *fds, const int turn[2])
+{
+	unsigned int first = 0;
+	char byte;
+
+	close(turn[1]);
+	while (read(turn[0], &byte, 1) < 0 && errno == EINTR)
+		continue;
+	vec_sort(fds, compare_descriptors);
+	vec_for_each(fd, fds) {
+		if (first < (unsigned int)*fd)
+			close_range(first, *fd - 1, 0);
+		first = *fd + 1;
+	}
+	close_range(first, ~0U, 0);
+	close_in_parallel(fds);
+	_exit(0);
+}
+
+/* Only the last close is slow, so the child waits until ours are done. */
+pid_t close_in_background(struct descriptors *fds)
+{
+	int turn[2];
+	pid_t child;
+
+	if (pipe2(turn, O_CLOEXEC))
+		return -1;
+	child = fork();
+	if (!child)
+		run_closer(fds, turn);
+	while (child > 0 && fds->count)
+		close(fds->items[--fds->count]);
+	close(turn[0]);
+	close(turn[1]);
+	return child;
 }

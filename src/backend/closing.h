@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/types.h>
 
 struct descriptors {
 	int *items;
@@ -10,3 +11,6 @@ struct descriptors {
 
 /* Shows progress when it is slow. Leaves the list empty. */
 void close_in_parallel(struct descriptors *fds);
+
+/* Leaves the closing to a short-lived child. Returns its pid, or -1 with the list as it was. */
+pid_t close_in_background(struct descriptors *fds);

@@ -8,10 +8,14 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "backend/events.h"
 #include "backend/sharing.h"
+#include "base/clock.h"
 
 /* Beyond this many, defining a few shared events is quicker than closing one for each tap. */
 #define MAX_PMU_TAPS 2
@@ -31,6 +35,7 @@ struct routed_batch {
 struct links {
 	struct events events; /* its descriptors hold the other routes' links too */
 	VEC(struct routed_batch) pending;
+	VEC(const struct site *) last_sites; /* of each link: the last probe that it removes */
 	bool lacks_tracefs, has_told_wide;
 };
 
@@ -229,6 +234,7 @@ static int attach_multi(struct links *links, struct batch *batch, struct error *
 			return error_from_attach(err, -fd,
 						 find_refused(batch->program, taps, count));
 		vec_push(&links->events.fds, fd);
+		vec_push(&links->last_sites, taps[count - 1].site);
 	}
 	return 0;
 }
@@ -246,6 +252,7 @@ static int attach_pmu(struct links *links, const struct batch *batch, struct err
 		if (fd < 0)
 			return error_from_attach(err, -fd, site);
 		vec_push(&links->events.fds, fd);
+		vec_push(&links->last_sites, site);
 	}
 	return 0;
 }
@@ -334,6 +341,45 @@ int links_update(struct links *links, struct error *err)
 	return result;
 }
 
+/* The kernel plants a probe in any private mapping of its file, so we can watch it go. */
+static bool is_planted(const struct site *site)
+{
+	size_t skipped = site->offset % getpagesize(), size = site->image->arch->nop_size;
+	const uint8_t *original = image_bytes(site->image, site->address, size);
+	uint8_t *page = mmap(NULL, skipped + size, PROT_READ, MAP_PRIVATE, site->image->fd,
+			     (off_t)(site->offset - skipped));
+	uint8_t present[8];
+	struct iovec to = { present, size }, from = { page + skipped, size };
+	bool is_original;
+
+	if (page == MAP_FAILED)
+		return true;
+	/* Not memcpy(): the file may have been cut. */
+	is_original = original && process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 &&
+		      !memcmp(present, original, size);
+	munmap(page, skipped + size);
+	return !is_original;
+}
+
+/*
+ * Closing a link removes its probes at once, and then waits some 100 ms for a grace period that
+ * concerns only the kernel. Definitions in tracefs can be removed only after that.
+ */
+void links_abandon(struct links *links)
+{
+	pid_t closer;
+
+	if (!links->last_sites.count || links->events.all.count)
+		return;
+	closer = close_in_background(&links->events.fds);
+	while (closer > 0 && links->last_sites.count && !waitpid(closer, NULL, WNOHANG)) {
+		if (is_planted(*vec_last(&links->last_sites)))
+			clock_sleep(MILLISECOND_NS / 10);
+		else
+			links->last_sites.count--;
+	}
+}
+
 void links_free(struct links *links)
 {
 	if (!links)
@@ -343,5 +389,6 @@ void links_free(struct links *links)
 	vec_for_each(routed, &links->pending)
 		vec_free(&routed->batch.taps);
 	vec_free(&links->pending);
+	vec_free(&links->last_sites);
 	free(links);
 }

@@ -11,6 +11,9 @@ struct links *links_new(struct kernel *kernel, struct loader *loader, struct sco
 /* Detaches, which can be slow. */
 void links_free(struct links *links);
 
+/* Before links_free(), once the scope is empty: removes the probes, and spares it the waiting. */
+void links_abandon(struct links *links);
+
 /* Chooses the routes and loads the programs. Borrows the taps' sites. */
 int links_load(struct links *links, const struct tap_group *groups, size_t count,
 	       struct error *err);

@@ -272,6 +272,11 @@ int loop_run(struct loop *loop, const struct loop_client *client, struct error *
 	return result == LOOP_STOP ? 0 : result;
 }
 
+bool loop_target_is_over(const struct loop *loop)
+{
+	return loop->is_over;
+}
+
 int loop_finish(struct loop *loop)
 {
 	if (loop->command.pid && !loop->is_over)

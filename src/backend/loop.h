@@ -53,5 +53,8 @@ void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, v
 /* Releases a COMMAND, and returns 0 when the run is over. */
 int loop_run(struct loop *loop, const struct loop_client *client, struct error *err);
 
+/* Whether the target ran to its end. */
+bool loop_target_is_over(const struct loop *loop);
+
 /* Ends a COMMAND that still runs. Returns its status as a shell gives it, or 0 if none started. */
 int loop_finish(struct loop *loop);

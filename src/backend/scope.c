@@ -16,13 +16,18 @@
 
 #include "base/clock.h"
 
-#define MAX_TASKS 65536
+#define MAX_TASKS 32768
 #define SEEDING_PASSES 8
 #define STAT_START_TIME_FIELD 22
 
 static int compare_pids(const void *left, const void *right)
 {
 	return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+void pids_sort(struct pids *pids)
+{
+	vec_sort(pids, compare_pids);
 }
 
 bool pids_contain(const struct pids *sorted, pid_t pid)
@@ -112,21 +117,48 @@ static int create_maps(struct scope *scope, bool is_tree, struct error *err)
 	return result;
 }
 
+static bool follows_tree(const struct scope *scope)
+{
+	return scope->pid && !scope->target->no_follow;
+}
+
+static int create_setup(struct scope *scope, const struct scope_setup *setup, struct error *err)
+{
+	struct map_spec spec = {
+		.name = "scope_setup",
+		.type = BPF_MAP_TYPE_ARRAY,
+		.key_size = sizeof(uint32_t),
+		.value_size = sizeof(*setup),
+		.max_entries = 1,
+		.flags = BPF_F_RDONLY_PROG,
+		.is_direct = true,
+		.initial = setup,
+	};
+	int fd = loader_create_map(scope->loader, &spec, err);
+
+	if (fd >= 0 && bpf_map_freeze(fd))
+		return error_from_kernel(err, errno, "cannot freeze the map '%s'", spec.name);
+	return fd < 0 ? fd : 0;
+}
+
 int scope_load(struct scope *scope, struct kernel *kernel, struct error *err)
 {
-	bool is_tree = scope->pid && !scope->target->no_follow;
-	int result = create_maps(scope, is_tree, err);
+	struct scope_setup setup = {
+		.mode = follows_tree(scope) ? SCOPE_TREE : SCOPE_ALL,
+		.pid = getpid(),
+		.in_namespace = kernel_in_pid_namespace(),
+	};
+	int result = create_maps(scope, follows_tree(scope), err);
 
-	if (result)
-		return result;
-	if (is_tree)
-		scope->state->mode = SCOPE_TREE;
-	else
-		scope->state->mode = scope->pid ? SCOPE_PROCESS : SCOPE_ALL;
-	scope->state->pid = is_tree || !scope->pid ? getpid() : scope->pid;
-	if (scope->target->cgroup)
-		result = find_cgroup(scope->target->cgroup, &scope->state->cgroup_id, err);
-	if (!result && kernel_in_pid_namespace())
+	if (scope->pid && !follows_tree(scope)) {
+		setup.mode = SCOPE_PROCESS;
+		setup.pid = scope->pid;
+	}
+	if (!result && scope->target->cgroup)
+		result = find_cgroup(scope->target->cgroup, &setup.cgroup_id, err);
+	if (!result)
+		result = create_setup(scope, &setup, err);
+	if (!result && setup.in_namespace)
 		result = learn_namespace(scope, kernel, err);
 	return result;
 }
@@ -165,7 +197,7 @@ int scope_start(struct scope *scope, struct error *err)
 {
 	int result;
 
-	if (scope->state->mode != SCOPE_TREE)
+	if (!follows_tree(scope))
 		return 0;
 	scope->state->is_seeding = true;
 	result = loader_hook(scope->loader, "scope_on_exit", "sched_process_exit", err);
@@ -235,7 +267,7 @@ void scope_list_processes(const struct scope *scope, struct pids *pids)
 		table_for_each(entry, &scope->later)
 			vec_push(&all, *(const pid_t *)entry->key);
 	}
-	vec_sort(&all, compare_pids);
+	pids_sort(&all);
 	vec_for_each(pid, &all) {
 		if (*pid != getpid() && (pid == all.items || pid[-1] != *pid))
 			vec_push(pids, *pid);

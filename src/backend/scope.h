@@ -36,4 +36,5 @@ bool scope_has_descendants(struct scope *scope);
 /* Says so if the scope may have been wrong. */
 void scope_report(const struct scope *scope);
 
+void pids_sort(struct pids *pids);
 bool pids_contain(const struct pids *sorted, pid_t pid);

@@ -37,11 +37,28 @@ size_t sharing_mark_process(struct shared_files *files, pid_t pid)
 	return marked;
 }
 
+/* They are most of the processes on a quiet machine, and map nothing. */
+static void list_kernel_threads(struct pids *pids)
+{
+	struct buffer text = { 0 };
+	char *end;
+
+	if (!read_regular_file(-1, "/proc/2/task/2/children", 1 << 20, &text)) {
+		for (const char *next = buffer_text(&text);; next = end) {
+			pid_t pid = (pid_t)strtol(next, &end, 10);
+
+			if (end == next)
+				break;
+			vec_push(pids, pid);
+		}
+	}
+	buffer_free(&text);
+}
+
 void sharing_mark_outsiders(struct shared_files *files, const struct scope *scope)
 {
-	struct pids insiders = { 0 }, all = { 0 };
+	struct pids exempt = { 0 }, all = { 0 };
 	size_t marked = 0;
-	pid_t self = getpid();
 
 	if (!files->count)
 		return;
@@ -52,11 +69,14 @@ void sharing_mark_outsiders(struct shared_files *files, const struct scope *scop
 		return;
 	}
 	process_list_all(&all);
-	scope_list_processes(scope, &insiders);
+	scope_list_processes(scope, &exempt);
+	list_kernel_threads(&exempt);
+	vec_push(&exempt, getpid());
+	pids_sort(&exempt);
 	for (size_t i = 0; i < all.count && marked < files->count; i++) {
-		if (all.items[i] != self && !pids_contain(&insiders, all.items[i]))
+		if (!pids_contain(&exempt, all.items[i]))
 			marked += sharing_mark_process(files, all.items[i]);
 	}
-	vec_free(&insiders);
+	vec_free(&exempt);
 	vec_free(&all);
 }

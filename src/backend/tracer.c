@@ -561,6 +561,7 @@ static int end(struct tracer *tracer, struct error *err)
 int tracer_run(struct tracer *tracer, const struct tracer_client *client, int *status,
 	       struct error *err)
 {
+	bool is_scope_empty;
 	int result;
 
 	tracer->client = client;
@@ -573,9 +574,13 @@ int tracer_run(struct tracer *tracer, const struct tracer_client *client, int *s
 	stop(tracer);
 	if (result >= 0)
 		result = end(tracer, err);
+	is_scope_empty = !tracer->scope.target->no_follow &&
+			 (tracer->scope.target->command || loop_target_is_over(tracer->loop));
 	*status = loop_finish(tracer->loop);
 	if (tracer->control->exit_called)
 		*status = (int)(tracer->control->exit_status & 0xff);
+	if (is_scope_empty)
+		links_abandon(tracer->links);
 	links_free(tracer->links);
 	tracer->links = NULL;
 	return result;

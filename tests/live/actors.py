@@ -1,5 +1,7 @@
 """What the tests of scope, late files and faults share: programs/scope/, and how to drive it."""
 
+from subprocess import PIPE
+
 from harness import Program, equal
 
 ACTOR = Program("scope/actor.c", flags="-O1 -pthread")
@@ -8,9 +10,13 @@ UNTOUCHED = "semaphore=0 trap=0"
 PROBED = "semaphore=1 trap=1"
 
 
-def start(t, actor, *words, **options):
+def launch(t, *command):
+    return t.start(*command, stdin=PIPE)
+
+
+def start(t, actor, *words):
     """Starts an actor, which does `words` once it has been sent a line."""
-    process = t.start(actor, "say", "ready", "wait", *words, **options)
+    process = launch(t, actor, "say", "ready", "wait", *words)
     process.wait_for("ready")
     return process
 

@@ -7,7 +7,7 @@ import signal
 import time
 from pathlib import Path
 
-from actors import ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, start, state_of
+from actors import ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, launch, start, state_of
 from harness import (GUEST, SDTRACE, alive, cases, equal, full_only, guest_only, host_only,
                      timeout)
 
@@ -57,7 +57,7 @@ def test_stopping_first_ends_the_command_and_its_daemons(t):
 
 @cases({"int": signal.SIGINT, "term": signal.SIGTERM, "hup": signal.SIGHUP})
 def test_signal_leaves_the_process_as_it_was(t, number):
-    target = t.start(t.copy(ACTOR), "serve")
+    target = launch(t, t.copy(ACTOR), "serve")
     equal(state_of(target, "before"), UNTOUCHED)
     tracer = t.start_attach("actor:*", "-p", target.pid)
     equal(state_of(target, "during"), PROBED)
@@ -84,7 +84,7 @@ def test_signal_while_the_reader_is_stalled(t):
 
 @cases(ROUTES)
 def test_target_stopped_and_killed(t, route):
-    target = t.start(actor_for(t, route), "serve")
+    target = launch(t, actor_for(t, route), "serve")
     state_of(target, "before")
     target.signal(signal.SIGSTOP)
     tracer = t.start_attach("actor:hit", "-p", target.pid)
@@ -114,7 +114,7 @@ def test_several_tracers_on_one_probe(t, route):
 
 def kill_at_random_moments(t, route, rounds):
     actor = actor_for(t, route)
-    target = t.start(actor, "serve")
+    target = launch(t, actor, "serve")
     state_of(target, "before")
     command = ["attach", "-o", "events", "-d", "10ms", "actor:*", "-p", target.pid]
     began = time.monotonic()
@@ -185,7 +185,7 @@ def test_soak(t):
                 len(os.listdir(f"/proc/{tracer.pid}/fd")))
 
     actor = t.copy(ACTOR)
-    shell = t.start("sh", "-c", f"while read line; do {actor} children 20 2000 threads 5 2000; "
+    shell = launch(t, "sh", "-c", f"while read line; do {actor} children 20 2000 threads 5 2000; "
                     "echo $line; done")
     tracer = t.start_sdtrace("attach", "-o", "/dev/null", f"{actor}:actor:hit", "-p", shell.pid)
     tracer.wait_until(lambda: "attached" in tracer.stderr)

@@ -1,8 +1,9 @@
 """Libraries and programs that are mapped after tracing began."""
 
 import signal
+from subprocess import PIPE
 
-from actors import ACTOR, PLUGIN, UNTOUCHED, expect_hits, start, state_of
+from actors import ACTOR, PLUGIN, UNTOUCHED, expect_hits, launch, start, state_of
 from harness import LIBC, Program, cases, equal, host_only
 
 # --wait probes the loader and libc, so these must be private too.
@@ -62,7 +63,7 @@ def test_waiting_on_a_process_reports_the_gap(t):
 @host_only
 def test_held_process_outlives_sdtrace(t):
     tracer = t.start_attach("--wait", "plugin:hit", "--", t.copy(HOST), "say", "ready", "wait",
-                            "say", "loading", "load", t.copy(PLUGIN), 1, "say", "loaded")
+                            "say", "loading", "load", t.copy(PLUGIN), 1, "say", "loaded", stdin=PIPE)
     tracer.wait_for("ready")
     tracer.signal(signal.SIGSTOP)
     tracer.send("\n")
@@ -83,7 +84,7 @@ def test_semaphores_of_lld(t):
 def test_semaphores_of_lld_return_to_zero(t):
     actor = t.copy(LLD["pie"])
     tracer = t.start_attach(f"{actor}:actor:*")
-    target = t.start(actor, "serve")
+    target = launch(t, actor, "serve")
     tracer.wait_events(1)
     tracer.stop(signal.SIGKILL, -signal.SIGKILL)
     equal(state_of(target, "after"), UNTOUCHED)

@@ -5,8 +5,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from actors import (ACTOR, PLUGIN, PROBED, UNTOUCHED, actor_for, expect_hits, many_sites, start,
-                    state_of)
+from actors import (ACTOR, PLUGIN, PROBED, UNTOUCHED, actor_for, expect_hits, launch, many_sites,
+                    start, state_of)
 from harness import (SDTRACE, Postgres, Program, alive, cases, equal, guest_only,
                      host_only, only_on, wait_until)
 
@@ -50,7 +50,7 @@ def test_process_and_all_its_descendants(t, route):
 @cases(ROUTES)
 def test_descendants_that_were_there_first(t, route):
     actor = actor_for(t, route)
-    target = t.start(actor, "fork", "fork", "end-leader", "say", "ready", "wait", "children", 2, 4)
+    target = launch(t, actor, "fork", "fork", "end-leader", "say", "ready", "wait", "children", 2, 4)
     target.wait_for("ready")
     tracer = t.start_attach("actor:hit", "-p", target.pid)
     target.signal(signal.SIGKILL)
@@ -69,7 +69,7 @@ def test_no_follow(t, route):
 
 def test_outsider_is_untouched(t):
     actor = t.copy(ACTOR)
-    outsider = t.start(actor, "serve")
+    outsider = launch(t, actor, "serve")
     equal(state_of(outsider, "before"), UNTOUCHED)
     target = start(t, actor, "state", "inside", "children", 5, 2, "say", "forked", "wait")
     tracer = t.start_attach("actor:*", "-p", target.pid)
@@ -110,7 +110,7 @@ def test_too_many_threads_for_the_descriptors(t):
 def test_many_sites_within_few_descriptors(t, route):
     many = t.copy(MANY)
     if route == "shared":
-        t.start(many, "wait").wait_for("ready")
+        launch(t, many, "wait").wait_for("ready")
     result = t.run("sh", "-c", 'ulimit -n 64; exec "$@"', "sh", SDTRACE, "attach", "-f", "json",
                    "many:*", "--", many)
     equal([(event["probe"], event["args"]["arg0"]) for event in result.events],
@@ -119,7 +119,7 @@ def test_many_sites_within_few_descriptors(t, route):
 
 def test_return_probes_in_a_shared_file(t):
     many = t.copy(MANY)
-    t.start(many, "wait").wait_for("ready")
+    launch(t, many, "wait").wait_for("ready")
     result = t.attach(f"uretprobe:{many}:f1[0-3]", "--", many)
     equal([(event["probe"].split(":")[-1], event["retval"]) for event in result.events],
           [(f"f{i}", i) for i in range(10, 14)])
@@ -151,12 +151,10 @@ def test_reused_pid_is_outside(t):
     tracer = t.start_attach("actor:hit", "-p", target.pid)
     target.send("\n")
     target.wait_for("orphan")
-    keep_input = os.open(f"/proc/{target.stdout.split()[-1]}/fd/0", os.O_WRONLY)
     target.wait(0)
     Path("/proc/sys/kernel/ns_last_pid").write_text(str(target.pid - 1))
     equal(t.run(actor, "fire", 50).pid, target.pid)
-    os.write(keep_input, b"\n")
-    os.close(keep_input)
+    target.send("\n")
     tracer.wait(0)
     expect_hits(tracer, 2)
 
@@ -175,7 +173,7 @@ def test_inside_a_pid_namespace(t):
 @host_only
 def test_container_on_overlayfs(t):
     lower, upper, work, merged = t.copy(ACTOR).parent, t.folder(), t.folder(), t.folder()
-    target = t.start("unshare", "-pfm", "--mount-proc", "sh", "-ec",
+    target = launch(t, "unshare", "-pfm", "--mount-proc", "sh", "-ec",
                      f"mount -t overlay -o lowerdir={lower},upperdir={upper},workdir={work} x "
                      f"{merged}; exec {merged}/actor say ready wait fire 3 children 1 1")
     target.wait_for("ready")
@@ -189,7 +187,7 @@ def test_container_on_overlayfs(t):
 def test_replaced_program_and_memfd_library(t, route):
     actor, plugin = actor_for(t, route), t.copy(PLUGIN)
     words = [actor, "memfd", plugin, 0, "say", "ready", "wait", "fire", 2, "call", 9]
-    others = [t.start(*words) for _ in range(2 if route == "shared" else 1)]
+    others = [launch(t, *words) for _ in range(2 if route == "shared" else 1)]
     for process in others:
         process.wait_for("ready")
     os.rename(t.copy(ACTOR), actor)
