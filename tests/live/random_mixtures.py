@@ -31,14 +31,16 @@ FORMS = {
              "<test> ? <text> : <text>", "str(((struct thing *)arg1)->name)"],
     "pair": ["(<int>, <text>)", "@pairs[<int>]"],
     "test": ["<int> < <int>", "<text> == <text>", "<pair> == <pair>", "<test> && <test>",
-             "strcontains(<text>, <text>)", "has_key(@by_text, <text>)", "delete(@by_pair, <pair>)"],
+             "strcontains(<text>, <text>)", "has_key(@by_text, <text>)",
+             "delete(@by_pair, <pair>)"],
 }
 STATEMENTS = [
     "@by_text[<text>] = <int>;", "@by_pair[<pair>] += <int>;", "@texts[<int>] = <text>;",
     "@pairs[<int>] = <pair>;", "@things[<int>] = *(struct thing *)arg1;", "@text = <text>;",
     "@number *= <int>;", "@count[<text>] = count();", "@avg = avg(<int>);",
     "@max[<int>] = max(<int>);", "@hist[<pair>] = hist(<int>, 3);",
-    "@lhist[<text>] = lhist(<int>, 0, 1000, 1);", "print(@count); clear(@count);", "zero(@by_text);",
+    "@lhist[<text>] = lhist(<int>, 0, 1000, 1);", "print(@count); clear(@count);",
+    "zero(@by_text);",
     'printf("%ld %s %r\\n", <int>, <text>, buf(arg1, <int>));', "print(<pair>);", "join(arg1);",
     "if (<test>) { return; }",
 ]
@@ -90,7 +92,8 @@ class Mixture:
             (head, kind, value), name = self.random.choice(LOOPS), self.new_name()
             return (self.fill(head.replace("$V", name)) +
                     self.block(depth - 1, True, (kind, value.replace("$V", name))))
-        return self.fill(self.random.choice(STATEMENTS + (IN_LOOPS if is_in_loop else OUTSIDE_LOOPS)))
+        forms = STATEMENTS + (IN_LOOPS if is_in_loop else OUTSIDE_LOOPS)
+        return self.fill(self.random.choice(forms))
 
 
 def mixture(seed):

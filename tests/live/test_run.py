@@ -7,12 +7,25 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import ARCH, GUEST, SDTRACE, cases, equal, host_only, unprivileged
+from harness import ARCH, GUEST, SDTRACE, Program, cases, equal, host_only, unprivileged
 from script_cases import SUBJECT
 
 TICKS = "usdt::subject:tick { @ = sum(arg0); }"
 THREADS, SPINS = 4, 2000 if GUEST else 50000
 PC = {"x86_64": "ip", "aarch64": "pc"}[ARCH]
+PLUGIN = Program(name="plugin.so", flags="-O2 -shared -fPIC", text="""
+#include <sys/sdt.h>
+void work(void) { DTRACE_PROBE2(plugin, work, &"late"[0], -7); }
+""")
+LOADER = Program(name="loader", needs=[PLUGIN], text="""
+#include <dlfcn.h>
+#include <unistd.h>
+int main(void)
+{
+    for (void (*work)(void) = dlsym(dlopen("plugin.so", RTLD_NOW), "work");; usleep(1000))
+        work();
+}
+""")
 
 
 def run(t, script, *words, **options):
@@ -118,6 +131,20 @@ def test_running_process_and_interrupt(t):
     subject.send("one\n")
     equal(tracer.wait_for("got one").stop(signal.SIGINT).stdout, "got one\nend\n\n\n@lines: 1\n")
     assert subject.status is None
+
+
+@host_only
+def test_waits_for_a_file_that_is_loaded_later(t):
+    result = run(t, """
+        usdt::plugin:work { @last[str(arg0)] = (arg1, probe != ""); @hidden = arg1; exit(); }
+        END { clear(@hidden); print(len(@last)); }""", "--wait", "-d", "60s", "--", t.copy(LOADER))
+    equal(result.stdout, "1\n\n\n@last[late]: (-7, true)\n")
+
+
+@host_only
+def test_prints_maps_at_intervals(t):
+    tracer = t.start_sdtrace("run", "-i", "5ms", "-e", "BEGIN { @m = 1; } interval:s:1000 { }")
+    tracer.wait_for("@m: 1\n\n\n@m: 1\n").stop()
 
 
 @host_only
