@@ -18,7 +18,7 @@ from pathlib import Path
 
 from harness import Program
 
-SUBJECT = Program("subject.c", flags="-O2 -pthread")
+SUBJECT = Program("subject.c", flags="-O2 -g -pthread")
 
 
 class Case:
