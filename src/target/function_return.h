@@ -8,6 +8,7 @@ struct exits {
 		uint64_t address;
 		bool uses_trampoline;
 		const char *why;
+		int32_t sp_change; /* that the function has yet to undo */
 	} * items;
 	size_t count, capacity;
 };

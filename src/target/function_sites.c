@@ -111,6 +111,7 @@ static void add_entry(struct siting *siting)
 	if (!entry_place(&siting->body, &needs, &entry))
 		return refuse(siting, entry.why);
 	site = add_site(siting, entry.address, entry.why);
+	site->sp_change = (int32_t)entry.sp_change;
 	give_arguments(siting, site);
 	for (size_t i = 0; i < site->argument_count; i++) {
 		struct operand *operand = &site->arguments[i].operand;
@@ -145,8 +146,15 @@ static void add_returns(struct siting *siting)
 		problem = err.message;
 	if (problem)
 		return refuse(siting, problem);
-	vec_for_each(exit, &siting->exits)
-		add_site(siting, exit->address, exit->why)->uses_trampoline = exit->uses_trampoline;
+	vec_for_each(exit, &siting->exits) {
+		struct site *site = add_site(siting, exit->address, exit->why);
+		const struct arch *arch = site->image->arch;
+
+		site->uses_trampoline = exit->uses_trampoline;
+		/* By the time of a trampoline, x86 has popped the return address. */
+		site->sp_change = exit->uses_trampoline && arch != &arch_aarch64 ? arch->word_size
+										 : exit->sp_change;
+	}
 }
 
 /* Returns whether it was also inlined. */

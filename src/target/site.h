@@ -44,6 +44,7 @@ struct site {
 	/* Where the probe goes, which may be later than what was named. Operands hold there. */
 	uint64_t address, offset;
 	uint64_t named_address;
+	int32_t sp_change;     /* of a function's probe: sp at a hit, less sp at the entry */
 	const char *placement; /* of a function's probe: why it is where it is */
 	uint64_t semaphore_address, semaphore_offset; /* 0 if none */
 	/*
