@@ -211,17 +211,32 @@ static long find_member(const struct btf *btf, int *type, const char *name, size
 	return -ENOENT;
 }
 
+/* libbpf would search all types for each name, and stacks need forty. */
+static void read_structs(struct kernel *kernel)
+{
+	kernel->btf = btf__parse_raw(BTF_PATH);
+	for (uint32_t id = kernel->btf ? btf__type_cnt(kernel->btf) : 1; --id;) {
+		const struct btf_type *type = btf__type_by_id(kernel->btf, id);
+		const char *name;
+
+		if (!btf_is_struct(type))
+			continue;
+		name = btf__name_by_offset(kernel->btf, type->name_off);
+		table_intern(&kernel->structs, name, strlen(name))->value = (void *)(uintptr_t)id;
+	}
+}
+
 long kernel_offset(struct kernel *kernel, const char *type, const char *field)
 {
 	long total = 0;
 	int id;
 
 	if (!kernel->btf && kernel_has(kernel, FEATURE_BTF))
-		kernel->btf = btf__parse_raw(BTF_PATH);
+		read_structs(kernel);
 	if (!kernel->btf)
 		return -ENODATA;
-	id = btf__find_by_name_kind(kernel->btf, type, BTF_KIND_STRUCT);
-	if (id < 0)
+	id = (int)(uintptr_t)table_get(&kernel->structs, type, strlen(type));
+	if (!id)
 		return -ENOENT;
 	while (*field) {
 		size_t length = strcspn(field, ".");
@@ -239,6 +254,7 @@ void kernel_release(struct kernel *kernel)
 {
 	btf__free(kernel->btf);
 	kernel->btf = NULL;
+	table_free(&kernel->structs);
 }
 
 bool kernel_grants(int capability)

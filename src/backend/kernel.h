@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/table.h"
 
 enum kernel_feature {
 	FEATURE_MULTI_LINKS,
@@ -25,6 +26,7 @@ struct kernel {
 		ABSENT
 	} features[FEATURE_COUNT];
 	struct btf *btf;
+	struct table structs; /* a name to the id of its first type */
 };
 
 bool kernel_has(struct kernel *kernel, enum kernel_feature feature);
