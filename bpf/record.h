@@ -31,8 +31,7 @@ struct action_header {
 /* A record that starts with one of these in place of an action belongs to that module. */
 enum side_record {
 	SIDE_RECORD_FIRST = 0x7fffff00,
-	SIDE_RECORD_STACK = SIDE_RECORD_FIRST,
-	SIDE_RECORD_SCOPE,
+	SIDE_RECORD_SCOPE = SIDE_RECORD_FIRST,
 };
 
 /* One for each scratch slot, in the "counters" map, and a last one that all hits share. */

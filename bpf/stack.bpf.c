@@ -417,6 +417,8 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 		capture_raw(walker, context, out, frames, mode);
 		return;
 	}
+	if (mode & STACK_WITH_ADDRESSES)
+		walker->words[0] |= HEADER_HAS_ADDRESSES;
 	copy_words(walker, out, stack_blob_capacity(frames, mode));
 }
 
@@ -428,5 +430,7 @@ uint64_t stack_depth(struct blob *stack)
 	if (!count)
 		return 0;
 	header = *(uint64_t *)stack->bytes;
-	return count - 1 - (header == WALK_DEFERRED);
+	count -= 1 + ((uint32_t)header == WALK_DEFERRED);
+	/* A function that has returned has no address. */
+	return header & HEADER_HAS_ADDRESSES ? (count + 1) / 2 : count;
 }

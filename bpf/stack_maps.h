@@ -10,6 +10,7 @@
  * the last word is the token of the sample from which the remaining frames come.
  */
 #define MAX_STACK_WORDS (2 + 2 * MAX_STACK_FRAMES)
+#define HEADER_HAS_ADDRESSES (1ULL << 32) /* in the first word: each frame is followed by one */
 
 /* Where the running kernel keeps things. */
 enum kernel_field {

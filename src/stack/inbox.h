@@ -10,6 +10,7 @@ struct inbox;
 int inbox_new(int ring_fd, struct inbox **inbox, struct error *err);
 void inbox_free(struct inbox *inbox);
 
-/* Passes on at least the records that were there, in order and 8-aligned. Cheap if there are none. */
+/* Passes on at least the records that were there, in order and 8-aligned. Cheap if there are none.
+ */
 void inbox_read(struct inbox *inbox, void (*handle)(void *context, const void *record, size_t size),
 		void *context);

@@ -11,7 +11,6 @@ struct unit_range {
 };
 
 struct lines {
-	Dwarf *dwarf;
 	VEC(struct unit_range) ranges; /* clang writes no .debug_aranges */
 	struct arena paths;
 };
@@ -23,15 +22,14 @@ static int compare_ranges(const void *left, const void *right)
 	return (a->start > b->start) - (a->start < b->start);
 }
 
-static void read_ranges(struct lines *lines, Elf *elf)
+struct lines *lines_new(struct image *image)
 {
+	struct lines *lines = xcalloc(1, sizeof(*lines));
+	Dwarf *dwarf = image_dwarf(image);
 	Dwarf_CU *unit = NULL;
 	struct unit_range range;
 
-	dwarf_end(lines->dwarf);
-	lines->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-	while (lines->dwarf &&
-	       !dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &range.unit, NULL)) {
+	while (dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &range.unit, NULL)) {
 		Dwarf_Addr base;
 
 		for (ptrdiff_t at = 0;
@@ -39,15 +37,6 @@ static void read_ranges(struct lines *lines, Elf *elf)
 			if (range.start && range.start < range.end) /* 0: discarded code */
 				vec_push(&lines->ranges, range);
 	}
-}
-
-struct lines *lines_new(struct image *image)
-{
-	struct lines *lines = xcalloc(1, sizeof(*lines));
-
-	read_ranges(lines, image->elf);
-	if (!lines->ranges.count)
-		read_ranges(lines, image_debug_file(image));
 	vec_sort(&lines->ranges, compare_ranges);
 	return lines;
 }
@@ -56,7 +45,6 @@ void lines_free(struct lines *lines)
 {
 	if (!lines)
 		return;
-	dwarf_end(lines->dwarf);
 	vec_free(&lines->ranges);
 	arena_free(&lines->paths);
 	free(lines);

@@ -226,7 +226,8 @@ static int open_kernel(struct stacks *stacks, const struct stacks_host *host, st
 
 	if (result)
 		return result;
-	return inbox_new(stacks->kernel.ring_fd, &stacks->inbox, err) ?: poll_also(stacks, stacks->kernel.ring_fd, err);
+	return inbox_new(stacks->kernel.ring_fd, &stacks->inbox, err)
+		       ?: poll_also(stacks, stacks->kernel.ring_fd, err);
 }
 
 int stacks_new(const struct stacks_options *options, const struct stacks_host *host,
@@ -396,7 +397,8 @@ const struct stack *stacks_resolve(struct stacks *stacks, const struct blob *blo
 	}
 	memcpy(stack->words, words, count * sizeof(*words));
 	stack->count = count;
-	if (count > 1 && words[0] == WALK_DEFERRED)
+	stack->words[0] &= ~HEADER_HAS_ADDRESSES;
+	if (count > 1 && stack->words[0] == WALK_DEFERRED)
 		append_finished(stacks, stack);
 	if (stack->count > 1 && frame_id(stack->words[1]) == FRAME_ID_BINDING)
 		stack->words[1] = returning_frame(stacks, stack->words[1] & FRAME_OFFSET_MASK);

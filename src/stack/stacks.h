@@ -13,8 +13,6 @@
 struct stacks_host {
 	int (*create_map)(void *context, const struct map_spec *spec, struct error *err); /* fd */
 	void *(*map_memory)(void *context, const char *name);
-	/* Loads a routine of bpf/ and keeps it on a raw tracepoint until tracing ends. */
-	int (*hook)(void *context, const char *routine, const char *tracepoint, struct error *err);
 	void *context;
 };
 

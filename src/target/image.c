@@ -140,6 +140,9 @@ void image_free(struct image *image)
 
 	if (!image)
 		return;
+	dwarf_end(self->dwarf);
+	dwarf_end(self->supplement_dwarf);
+	companion_free(&self->supplement);
 	companion_free(&self->debug_file);
 	companion_free(&self->mini_debug);
 	elf_end(image->elf);

@@ -67,6 +67,9 @@ const struct dynamic_info *image_dynamic(struct image *image);
 /* The separate debug file (build id, debuglink, debuginfod if DEBUGINFOD_URLS is set) or NULL. */
 Elf *image_debug_file(struct image *image);
 
+/* The DWARF of the file or of its debug file, or NULL. It belongs to the image. */
+struct Dwarf *image_dwarf(struct image *image);
+
 /* Defined symbols of .symtab, .dynsym, MiniDebugInfo and the debug file, read on first use. */
 struct symbols image_symbols(struct image *image);
 

@@ -51,21 +51,24 @@ static bool adopt(struct image_private *self, int fd, const uint32_t *checksum)
 	return false;
 }
 
+const char *build_id_path(const uint8_t *id, size_t size, struct arena *arena)
+{
+	struct buffer digits = { 0 };
+	const char *path;
+
+	for (size_t i = 0; i < size; i++)
+		buffer_printf(&digits, i ? "%02x" : "%02x/", id[i]);
+	path = arena_printf(arena, DEBUG_FOLDER "/.build-id/%s.debug", buffer_text(&digits));
+	buffer_free(&digits);
+	return path;
+}
+
 static bool try_build_id(struct image_private *self, int root_fd)
 {
 	const struct image *image = &self->image;
-	struct buffer path = { 0 };
-	bool found;
+	const char *path = build_id_path(image->build_id, image->build_id_size, &self->arena);
 
-	if (!image->build_id_size)
-		return false;
-	buffer_add_text(&path, DEBUG_FOLDER "/.build-id/");
-	for (size_t i = 0; i < image->build_id_size; i++)
-		buffer_printf(&path, i ? "%02x" : "%02x/", image->build_id[i]);
-	buffer_add_text(&path, ".debug");
-	found = adopt(self, open_regular_file(root_fd, buffer_text(&path)), NULL);
-	buffer_free(&path);
-	return found;
+	return image->build_id_size && adopt(self, open_regular_file(root_fd, path), NULL);
 }
 
 static bool try_link(struct image_private *self, int root_fd)

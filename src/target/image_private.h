@@ -26,7 +26,8 @@ struct image_private {
 	bool has_dynamic;
 	struct dynamic_info dynamic;
 
-	struct companion debug_file, mini_debug;
+	struct companion debug_file, mini_debug, supplement;
+	struct Dwarf *dwarf, *supplement_dwarf;
 
 	bool has_symbols, has_functions;
 	VEC(struct symbol) symbols;
@@ -46,6 +47,9 @@ static inline struct image_private *image_private(const struct image *image)
 
 /* The symbols-only file that .gnu_debugdata holds, or NULL. */
 Elf *image_mini_debug(struct image *image);
+
+/* Where the debug file of a build id is installed. */
+const char *build_id_path(const uint8_t *id, size_t size, struct arena *arena);
 
 /* The id's size, or 0. It lives as long as the Elf. */
 size_t build_id_of(Elf *elf, const uint8_t **build_id);

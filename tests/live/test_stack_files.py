@@ -158,6 +158,16 @@ def test_lines_and_demangling(t, program):
 
 
 @host_only
+def test_supplementary_debug_file_that_is_a_fifo(t):
+    program = t.copy(NAMES["g++"])
+    os.mkfifo(t.dir / "fifo")
+    link = t.write("link", f"{t.dir}/fifo\0{'i' * 20}")
+    t.run("objcopy", f"--add-section=.gnu_debugaltlink={link}", program)
+    [event] = t.attach(probe_of(program), "--stack", "--lines", "--", program).events
+    equal(functions(event)[1], "shop::Basket::add(char const*) const")
+
+
+@host_only
 def test_symbols_of_a_process_that_is_gone(t):
     program = t.copy(POINTERS)
     tracer = t.start_attach(f"{program}:stack:pointer(to:sym)", "--", "sh", "-c",

@@ -208,10 +208,12 @@ def test_postgres(t):
 def test_in_a_script_loop(t):
     """The deepest place from which the unwinder can be called, with run-time addresses."""
     program = t.copy(SHAPES)
-    script = f"usdt:{probe_of(program)} {{ for ($i : 0..2) {{ print(ustack(perf, 3)); }} }}"
+    body = 'for ($i : 0..2) { print(ustack(perf, 3)); } printf("=%d", len(ustack(raw, 1)));'
+    script = f"usdt:{probe_of(program)} {{ {body} }}"
     output = t.sdtrace("run", "-e", script, "--", program, "outer", env=SILENT).stdout
     frames = re.findall(r"^\s+([0-9a-f]{9,}) (\w+)\+", output, re.MULTILINE)
     equal([name for _, name in frames], 2 * ["witness", "inner", "outer"])
+    assert "=1" in output
     equal(len({address for address, _ in frames}), 3)
 
 
