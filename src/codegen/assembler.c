@@ -56,7 +56,7 @@ void emit_move(struct assembler *as, enum reg to, enum reg from)
 
 static void emit_wide(struct assembler *as, enum reg to, int source, uint64_t number)
 {
-	emit(as, BPF_LD | BPF_DW | BPF_IMM, to, source, 0, (int32_t)number);
+	emit(as, LOAD_WIDE, to, source, 0, (int32_t)number);
 	emit(as, 0, R0, R0, 0, (int32_t)(number >> 32));
 }
 

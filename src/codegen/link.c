@@ -185,7 +185,7 @@ static int place_routine(struct linker *linker, struct routine *routine, struct 
 		uint64_t offset = (first + i) * INSTRUCTION_SIZE;
 		const Elf64_Sym *target;
 
-		if (!is_call(instruction) && instruction->code != (BPF_LD | BPF_DW | BPF_IMM))
+		if (!is_call(instruction) && instruction->code != LOAD_WIDE)
 			continue;
 		target = relocation_at(object, relocations, offset);
 		if (target) {

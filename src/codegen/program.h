@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+/* The code of the instruction that takes two places and loads 64 bits. BPF_IMM is 0. */
+#define LOAD_WIDE (BPF_LD | BPF_DW)
+
 struct map_spec {
 	const char *name; /* programs refer to it by this */
 	enum bpf_map_type type;
