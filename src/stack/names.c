@@ -26,6 +26,7 @@ struct names {
 	struct table stacks;	/* words to struct known_stack */
 	struct table frames;	/* a word to struct known_frames */
 	struct table spellings; /* a symbol's name, by address, to its spelling */
+	struct table moved;	/* a word to its distance */
 	VEC(struct frame) building;
 	uint32_t stack_count;
 	size_t memory;
@@ -68,9 +69,15 @@ void names_free(struct names *names)
 	table_free(&names->stacks);
 	table_free(&names->frames);
 	table_free(&names->spellings);
+	table_free(&names->moved);
 	vec_free(&names->building);
 	arena_free(&names->arena);
 	free(names);
+}
+
+void names_note_moved(struct names *names, uint64_t frame, uint32_t distance)
+{
+	table_intern(&names->moved, &frame, sizeof(frame))->value = (void *)(uintptr_t)distance;
 }
 
 static const char *spell(struct names *names, const char *name)
@@ -160,6 +167,7 @@ static void add_file_frames(struct names *names, struct code *code, uint64_t wor
 static bool build_frames(struct names *names, const uint64_t *words, size_t count)
 {
 	struct perf_map *refreshed = NULL;
+	uint64_t moved = 0;
 	size_t first = 0;
 
 	names->building.count = 0;
@@ -168,12 +176,13 @@ static bool build_frames(struct names *names, const uint64_t *words, size_t coun
 
 		if (frame_id(words[i]) == FRAME_ID_ADDRESS) {
 			for (; first < names->building.count; first++)
-				names->building.items[first].address = words[i];
+				names->building.items[first].address = words[i] - moved;
 			continue;
 		}
 		first = names->building.count;
+		moved = i == 1 ? (uintptr_t)table_get(&names->moved, &words[1], sizeof(*words)) : 0;
 		if (!code || !code->perf_map) {
-			add_file_frames(names, code, words[i]);
+			add_file_frames(names, code, words[i] - moved);
 			continue;
 		}
 		if (code->perf_map != refreshed)

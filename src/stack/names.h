@@ -9,6 +9,9 @@ struct names;
 struct names *names_new(struct catalog *catalog, bool with_lines);
 void names_free(struct names *names);
 
+/* A stack that starts at this frame is shown as starting so many bytes before it. */
+void names_note_moved(struct names *names, uint64_t frame, uint32_t distance);
+
 /* The stack that names_stack() made of these words, if that still holds; else NULL. */
 const struct stack *names_recall(struct names *names, const uint64_t *words, size_t count);
 

@@ -40,7 +40,7 @@ struct stacks {
 	struct table finished; /* a token to its struct finished_walk */
 	VEC(uint32_t) unpublished;
 	VEC(struct raw_file) raw_files;
-	size_t raw_files_given;
+	size_t raw_files_given, bindings_taken;
 	struct stack_words walked, resolving;
 	struct arena arena;
 };
@@ -324,6 +324,22 @@ static void preload_process(struct stacks *stacks)
 	mappings_free(&mappings);
 }
 
+/* An entry probe that was moved, to be cheaper, must give the stack of the entry itself. */
+static void take_new_sites(struct stacks *stacks, pid_t pid)
+{
+	const struct plan *plan = stacks->options.plan;
+
+	while (stacks->bindings_taken < plan->bindings.count) {
+		const struct site *site = plan->bindings.items[stacks->bindings_taken++].site;
+		const struct code *code = preload_image(stacks, site->image, pid);
+
+		if (code && site->kind == SITE_ENTRY && site->address > site->named_address)
+			names_note_moved(stacks->names,
+					 frame_make(code->id, site->offset) | FRAME_IS_EXACT,
+					 site->address - site->named_address);
+	}
+}
+
 int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err)
 {
 	const struct plan *plan = stacks->options.plan;
@@ -331,8 +347,7 @@ int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err)
 
 	if (stacks->inbox) {
 		preload_process(stacks);
-		vec_for_each(binding, &plan->bindings)
-			preload_image(stacks, binding->site->image, pid);
+		take_new_sites(stacks, pid);
 	}
 	if (!plan->script->uses_symbols)
 		return 0;
@@ -391,6 +406,7 @@ const struct stack *stacks_resolve(struct stacks *stacks, const struct blob *blo
 	if (known)
 		return known;
 	read_ring(stacks);
+	take_new_sites(stacks, 0);
 	if (!count || count > MAX_STACK_WORDS) {
 		stack->words[0] = WALK_UNREADABLE;
 		return names_stack(stacks->names, stack->words, 1);

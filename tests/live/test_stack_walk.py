@@ -161,6 +161,8 @@ def test_entries_and_returns(t, options):
                       "with_alloca", env=SILENT).events
     whole = ["witness", "inner", "outer", "with_alloca", "main", "_start"]
     equal([named(event) for event in events], [whole[at:] for at in (3, 2, 0, 2, 3)])
+    text = t.sdtrace("attach", probes[0], "--stack", *options, "--", program, "with_alloca").stdout
+    assert "with_alloca+0x0 " in text
 
 
 @host_only
