@@ -201,8 +201,8 @@ static const char *likely_reason(const struct target_options *target)
 		return "That process did not reach them; without --no-follow its children are "
 		       "traced too.";
 	if (target->command || target->pid || target->cgroup)
-		return "The target did not reach them while it was traced, or it uses another copy "
-		       "of the file, which PROVIDER:NAME without a FILE would find.";
+		return "The target did not reach them while it was traced. If it loads another copy "
+		       "of the file later, add --wait.";
 	return "No process reached them. One in a container, or one started before an upgrade, "
 	       "uses another copy of the file; name it with -p PID.";
 }
