@@ -54,7 +54,8 @@ struct event {
 	const struct event_shape *shape;
 	uint64_t time_ns; /* CLOCK_MONOTONIC; of a span, its start */
 	uint32_t pid, tid;
-	uint64_t task; /* for a recording: the value of the site's task_register, or 0 */
+	uint64_t task;	/* for a recording: the value of the site's task_register, or 0 */
+	uint64_t frame; /* the same: the stack pointer at a probed function's entry, or 0 */
 	struct value comm;
 	const struct value *values;
 	const struct stack *stack; /* or NULL */

@@ -75,14 +75,29 @@ static void add_keys(struct columns *columns, const struct query *query, const s
 	}
 }
 
-void spell_task(const struct site *site, char *text, size_t size)
+/* Go moves its stacks, and a 32-bit function may pop its arguments as it returns. */
+static bool has_fixed_frame(const struct site *site)
 {
-	snprintf(text, size, "reg(\"%s\")", site->image->arch->registers[site->task_register].name);
+	return site->kind != SITE_USDT && !site->task_register && site->image->arch->word_size == 8;
+}
+
+bool spell_call(const struct site *site, bool by_frame, char text[EXPRESSION_SIZE])
+{
+	if (site->task_register)
+		snprintf(text, EXPRESSION_SIZE, "reg(\"%s\")",
+			 site->image->arch->registers[site->task_register].name);
+	else if (by_frame && has_fixed_frame(site))
+		snprintf(text, EXPRESSION_SIZE, "(reg(\"sp\") - %" PRId32 ")", site->sp_change);
+	else
+		return false;
+	return true;
 }
 
 static void add_event(struct columns *columns, const struct query *query,
 		      const struct hit_kind *hit)
 {
+	char call[EXPRESSION_SIZE];
+
 	add_expression(columns, "pid");
 	add_expression(columns, "tid");
 	add_expression(columns, "comm");
@@ -92,8 +107,8 @@ static void add_event(struct columns *columns, const struct query *query,
 		add_argument(columns, query, hit->end_site, &hit->end_site->retval);
 	if (query->is_latency)
 		add_label(columns, hit);
-	else if (query->is_recorded && hit->site->task_register)
-		spell_task(hit->site, add_expression(columns, "")->expression, EXPRESSION_SIZE);
+	else if (query->is_recorded && spell_call(hit->site, true, call))
+		add_expression(columns, call);
 }
 
 void columns_init(struct columns *columns, const struct query *query, const struct hit_kind *hit)

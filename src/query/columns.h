@@ -17,7 +17,7 @@ enum {
 	COLUMN_FIRST_VALUE,
 };
 
-/* After the values, a span has its label, and a recorded Go event its goroutine. */
+/* After the values, a span has its label, and a recorded event what spell_call() gives. */
 #define MAX_COLUMNS (COLUMN_FIRST_VALUE + MAX_ARGUMENTS + 3)
 
 #define EXPRESSION_SIZE 32
@@ -51,8 +51,11 @@ static inline bool aggregates_in_kernel(const struct query *query)
 
 void columns_init(struct columns *columns, const struct query *query, const struct hit_kind *hit);
 
-/* An expression for the goroutine at a site that has a task_register. */
-void spell_task(const struct site *site, char *text, size_t size);
+/*
+ * An expression that tells calls apart better than the thread does, if the site has one: the
+ * goroutine; or, `by_frame`, the stack pointer at the function's entry.
+ */
+bool spell_call(const struct site *site, bool by_frame, char text[EXPRESSION_SIZE]);
 
 /* Text that is the same for hits whose columns have the same types and meaning. */
 void columns_describe(const struct columns *columns, struct buffer *out);

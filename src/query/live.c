@@ -78,6 +78,19 @@ static const struct event_shape *span_shape(struct live *live, const struct hit_
 	return shape_of_span(&live->shapes, hit->site, &live->read.values[label], has_retval);
 }
 
+/* What spell_call() gave, if there is a column for it after the values. */
+static void take_call(struct event *event, const struct site *site, size_t column_count)
+{
+	size_t place = event->shape->value_count;
+
+	if (COLUMN_FIRST_VALUE + place == column_count)
+		return;
+	if (site->task_register)
+		event->task = event->values[place].bits;
+	else
+		event->frame = event->values[place].bits;
+}
+
 static int on_action(void *context, const struct action_record *record, struct error *err)
 {
 	struct live *live = context;
@@ -105,8 +118,8 @@ static int on_action(void *context, const struct action_record *record, struct e
 		.is_span = query->is_latency,
 		.duration_ns = take_sample(&rest, query->is_latency).bits,
 	};
-	if (query->is_recorded && record->site->task_register)
-		event.task = event.values[event.shape->value_count].bits;
+	if (query->is_recorded)
+		take_call(&event, record->site, layout->columns.count - query->has_stack);
 	if (live->read.stack && query->stack_mode == STACK_MODE_RAW) {
 		event.sample = live->read.stack->bytes;
 		event.sample_size = live->read.stack->length;

@@ -3,6 +3,9 @@
  * span that is not nested costs one entry; those around it wait in @outer under their depth. What
  * a start contributes to its row or event waits in the @held map of its layout.
  *
+ * A function's calls are told apart by their frames instead, so that one which an exception or
+ * longjmp() has left cannot take the return of the call around it.
+ *
  * A start that the filter turns down is still pushed: its end must not close the span around it.
  */
 #include "query/pairing.h"
@@ -43,8 +46,7 @@ static const char *write_pair_key(struct translation *translation, const struct 
 	struct buffer *text = &translation->clause;
 	char task[EXPRESSION_SIZE] = "tid";
 
-	if (site->task_register)
-		spell_task(site, task, sizeof(task));
+	spell_call(site, selection->times_functions, task);
 	if (translation->query->pair_by)
 		buffer_add_text(text, "$pair = __pair;\n"
 				      "if (__read_failed()) { " COUNT_UNPAIRABLE " = count(); "
@@ -52,7 +54,7 @@ static const char *write_pair_key(struct translation *translation, const struct 
 	else
 		buffer_printf(text, "$pair = (uint64)%s;\n", task);
 	buffer_add_text(text, "$process = pid;\n");
-	/* A function that an exception leaves must not take the return of another. */
+	/* A function that was reached by a tail call has its caller's frame. */
 	if (selection->times_functions && is_glob(selection->probes.items[PROBE_START]))
 		return "$process, $pair, func";
 	return "$process, $pair";

@@ -97,7 +97,8 @@ static int deliver(struct replay *replay, struct event *event,
 static void make_pair_key(struct replay *replay, const struct event *event,
 			  const struct eval_value *pair)
 {
-	uint64_t task = event->task ? event->task : event->tid;
+	uint64_t frame = replay->roles.times_functions ? event->frame : 0;
+	uint64_t task = frame ?: event->task ?: event->tid;
 	uint64_t numbers[] = { event->pid, replay->query->pair_by ? pair->bits : task };
 	const char *function = replay->roles.times_functions ? event->shape->site->name : "";
 	struct buffer *key = &replay->pair_key;

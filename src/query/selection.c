@@ -89,6 +89,19 @@ static int add_function_probes(struct selection *selection, const char *probe, s
 	return 0;
 }
 
+/* Whether START and END spell out the entry and the return of the same functions. */
+static bool name_one_function(struct selection *selection, const char *const *probes)
+{
+	struct probe_spec start, end;
+	struct error err;
+
+	return !probe_spec_parse(probes[PROBE_START], &start, &selection->arena, &err) &&
+	       !probe_spec_parse(probes[PROBE_STOP], &end, &selection->arena, &err) &&
+	       start.kind == SITE_ENTRY && end.kind == SITE_RETURN && !start.offset &&
+	       !strcmp(start.file ?: "", end.file ?: "") && start.name && end.name &&
+	       !strcmp(start.name, end.name);
+}
+
 const struct argument *site_argument(const struct site *site, const char *name)
 {
 	int position = argument_position(name);
@@ -160,6 +173,8 @@ int selection_init(struct selection *selection, const struct query *query, struc
 	int result = 0;
 
 	*selection = (struct selection){ .query = query, .target = target };
+	if (query->is_latency && probe_count == 2)
+		selection->times_functions = name_one_function(selection, probes);
 	if (query->is_latency && probe_count == 1)
 		result = add_function_probes(selection, probes[0], err);
 	else
@@ -201,7 +216,8 @@ static const char *likely_reason(const struct target_options *target)
 		return "That process did not reach them; without --no-follow its children are "
 		       "traced too.";
 	if (target->command || target->pid || target->cgroup)
-		return "The target did not reach them while it was traced. If it loads another copy "
+		return "The target did not reach them while it was traced. If it loads another "
+		       "copy "
 		       "of the file later, add --wait.";
 	return "No process reached them. One in a container, or one started before an upgrade, "
 	       "uses another copy of the file; name it with -p PID.";

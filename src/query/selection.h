@@ -21,7 +21,7 @@ struct selection {
 	const struct query *query;
 	struct target *target;
 	VEC(const char *) probes;
-	bool times_functions;	    /* --latency with one PROBE, from which both are made */
+	bool times_functions;	    /* --latency from functions' entries to their returns */
 	VEC(struct choice) choices; /* only grows */
 	struct table places;
 	struct buffer place;

@@ -245,6 +245,8 @@ static void read_event(struct reader *reader, struct cursor *body, struct event 
 		event->sample = read_blob(body, &event->sample_size);
 	if (flags & EVENT_HAS_TASK)
 		event->task = cursor_uleb128(body);
+	if (flags & EVENT_HAS_FRAME)
+		event->frame = cursor_uleb128(body);
 }
 
 /* Returns the record's kind, or 0 at a cut. A later minor version may add kinds and fields. */

@@ -192,7 +192,8 @@ static int recorder_event(struct sink *sink, const struct event *event, struct e
 	buffer_add_uleb128(body, (has_thread ? EVENT_HAS_THREAD : 0) |
 					 (stack ? EVENT_HAS_STACK : 0) |
 					 (event->sample ? EVENT_HAS_SAMPLE : 0) |
-					 (event->task ? EVENT_HAS_TASK : 0));
+					 (event->task ? EVENT_HAS_TASK : 0) |
+					 (event->frame ? EVENT_HAS_FRAME : 0));
 	buffer_add_uleb128(body, shape);
 	buffer_add_uleb128(body, zigzag_encode(event->time_ns - recorder->time_ns));
 	recorder->time_ns = event->time_ns;
@@ -209,6 +210,8 @@ static int recorder_event(struct sink *sink, const struct event *event, struct e
 		add_blob(body, event->sample, event->sample_size);
 	if (event->task)
 		buffer_add_uleb128(body, event->task);
+	if (event->frame)
+		buffer_add_uleb128(body, event->frame);
 	add_record(recorder, body);
 	return writer_commit_event(&recorder->writer, err);
 }

@@ -8,6 +8,8 @@ from harness import Postgres, Program, Skip, equal, host_only
 
 SPANS = Program("attach/spans.c", flags="-O2 -pthread")
 MIXED = Program("attach/mixed.c")
+ABANDON = Program("attach/abandon.c", flags="-O2 -falign-functions=512")
+NAPS = Program("attach/naps.go")
 PAIR = ("--latency", "t:begin(id, name:str)", "t:end(id)")
 PERCENTILE_ERROR = 1 / 64
 
@@ -111,6 +113,41 @@ def test_one_function(t):
     times = [0] + [row["max"] for row in result.aggregates]
     assert all(outer - inner >= 2e6 for inner, outer in zip(times, times[1:]))
     equal(fates(result), [8, 0, 0, 0, 0])
+
+
+def calls(t, program, function):
+    """For functions that return their argument."""
+    result = t.attach("--latency", f"uprobe:{program}:{function}(n:s64)",
+                      "--count-by", "n,retval", "--", program)
+    assert all(row["key"]["n"] == row["key"]["retval"] for row in result.aggregates)
+    return [row["key"]["n"] for row in result.aggregates], fates(result)
+
+
+def test_calls_that_never_return(t):
+    equal(calls(t, t.copy(ABANDON), "descend"), ([2, 3], [4, 2, 0, 2, 0]))
+
+
+@host_only
+def test_a_recording_pairs_calls_alike(t):
+    program = t.copy(ABANDON)
+    probes = f"uprobe:{program}:descend(n:s64)", f"uretprobe:{program}:descend"
+    t.sdtrace("record", "-o", "calls", *probes, "--", program)
+    view = "--latency", "--count-by", "n,retval"
+    for result in (t.sdtrace("report", "-f", "json", "calls", *view),
+                   t.attach(*probes, *view, "--", program)):
+        equal([row["key"] for row in result.aggregates], [{"n": n, "retval": n} for n in (2, 3)])
+
+
+@host_only
+def test_deep_recursion(t):
+    depths, (_, _, lost, unmatched_starts, _) = calls(t, t.copy(ABANDON), "dive")
+    equal((depths, lost), (list(range(unmatched_starts, 100)), 0))
+    assert len(depths) >= 64
+
+
+@host_only
+def test_goroutines(t):
+    equal(calls(t, t.copy(NAPS), "main.nap"), (list(range(20)), [40, 0, 0, 0, 0]))
 
 
 @host_only

@@ -61,6 +61,7 @@ static void make_event(size_t number, struct made_event *made)
 		.pid = 7,
 		.tid = number / 3,
 		.task = number % 2 * 77,
+		.frame = number % 3 * 0x7ffc0000,
 		.comm = { .kind = VALUE_STRING, .bytes = bytes, .length = 1 + number / 7 },
 		.values = made->values,
 		.stack = number % 3 < 2 ? &stacks[number % 3] : NULL,
@@ -105,6 +106,7 @@ static void check_event(size_t number, const struct event *event)
 	CHECK_EQ(event->time_ns, made.event.time_ns);
 	CHECK_EQ(event->tid, made.event.tid);
 	CHECK_EQ(event->task, made.event.task);
+	CHECK_EQ(event->frame, made.event.frame);
 	check_value(&event->comm, &made.event.comm);
 	check_value(&event->values[0], &made.values[0]);
 	check_value(&event->values[1], &made.values[1]);
