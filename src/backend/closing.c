@@ -73,28 +73,41 @@ static int compare_descriptors(const void *left, const void *right)
 	return *(const int *)left - *(const int *)right;
 }
 
-/* It keeps nothing else open, so that no reader of sdtrace's output waits for it. */
-static __attribute__((noreturn)) void run_closer(struct descriptors *fds, const int turn[2])
+static void close_all_but(const struct descriptors *some, const struct descriptors *more)
 {
+	struct descriptors spared = { 0 };
 	unsigned int first = 0;
-	char byte;
 
-	close(turn[1]);
-	while (read(turn[0], &byte, 1) < 0 && errno == EINTR)
-		continue;
-	vec_sort(fds, compare_descriptors);
-	vec_for_each(fd, fds) {
+	vec_for_each(fd, some)
+		vec_push(&spared, *fd);
+	vec_for_each(fd, more)
+		vec_push(&spared, *fd);
+	vec_sort(&spared, compare_descriptors);
+	vec_for_each(fd, &spared) {
 		if (first < (unsigned int)*fd)
 			close_range(first, *fd - 1, 0);
 		first = *fd + 1;
 	}
 	close_range(first, ~0U, 0);
+	vec_free(&spared);
+}
+
+/* It has nothing else open, so that no reader of sdtrace's output waits for it. */
+static __attribute__((noreturn)) void run_closer(struct descriptors *fds,
+						 const struct descriptors *kept, const int turn[2])
+{
+	char byte;
+
+	close(turn[1]);
+	while (read(turn[0], &byte, 1) < 0 && errno == EINTR)
+		continue;
+	close_all_but(fds, kept);
 	close_in_parallel(fds);
 	_exit(0);
 }
 
 /* Only the last close is slow, so the child waits until ours are done. */
-pid_t close_in_background(struct descriptors *fds)
+pid_t close_in_background(struct descriptors *fds, const struct descriptors *kept)
 {
 	int turn[2];
 	pid_t child;
@@ -103,7 +116,7 @@ pid_t close_in_background(struct descriptors *fds)
 		return -1;
 	child = fork();
 	if (!child)
-		run_closer(fds, turn);
+		run_closer(fds, kept, turn);
 	while (child > 0 && fds->count)
 		close(fds->items[--fds->count]);
 	close(turn[0]);

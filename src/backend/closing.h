@@ -12,5 +12,8 @@ struct descriptors {
 /* Shows progress when it is slow. Leaves the list empty. */
 void close_in_parallel(struct descriptors *fds);
 
-/* Leaves the closing to a short-lived child. Returns its pid, or -1 with the list as it was. */
-pid_t close_in_background(struct descriptors *fds);
+/*
+ * Leaves the closing to a short-lived child, which holds copies of `kept` until it is done.
+ * Returns its pid, or -1 with the list as it was.
+ */
+pid_t close_in_background(struct descriptors *fds, const struct descriptors *kept);

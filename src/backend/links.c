@@ -7,6 +7,7 @@
 #include "backend/links.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -36,7 +37,9 @@ struct links {
 	struct events events; /* its descriptors hold the other routes' links too */
 	VEC(struct routed_batch) pending;
 	VEC(const struct site *) last_sites; /* of each link: the last probe that it removes */
-	bool lacks_tracefs, has_told_wide;
+	struct shared_files files;	     /* of the groups being loaded */
+	pthread_t looker;
+	bool is_looking, lacks_tracefs, has_told_wide;
 };
 
 struct links *links_new(struct kernel *kernel, struct loader *loader, struct scope *scope)
@@ -122,20 +125,50 @@ static int load_group(struct links *links, const struct tap_group *group,
 	return result;
 }
 
-int links_load(struct links *links, const struct tap_group *groups, size_t count, struct error *err)
+static void *find_outsiders(void *context)
 {
-	struct shared_files files = { 0 };
-	int result = 0;
+	struct links *links = context;
 
+	if (scope_is_limited(links->events.scope))
+		sharing_mark_outsiders(&links->files, links->events.scope);
+	return NULL;
+}
+
+static void list_files(struct links *links, const struct tap_group *groups, size_t count)
+{
+	links->files.count = 0;
 	for (size_t i = 0; i < count; i++) {
 		vec_for_each(tap, &groups[i].taps)
-			sharing_entry(&files, tap->site->image);
+			sharing_entry(&links->files, tap->site->image);
 	}
-	if (scope_is_limited(links->events.scope))
-		sharing_mark_outsiders(&files, links->events.scope);
+}
+
+void links_look_ahead(struct links *links, const struct tap_group *groups, size_t count)
+{
+	list_files(links, groups, count);
+	links->is_looking = count && !pthread_create(&links->looker, NULL, find_outsiders, links);
+}
+
+static bool finish_looking(struct links *links)
+{
+	bool was_looking = links->is_looking;
+
+	if (was_looking)
+		pthread_join(links->looker, NULL);
+	links->is_looking = false;
+	return was_looking;
+}
+
+int links_load(struct links *links, const struct tap_group *groups, size_t count, struct error *err)
+{
+	int result = 0;
+
+	if (!finish_looking(links)) {
+		list_files(links, groups, count);
+		find_outsiders(links);
+	}
 	for (size_t i = 0; i < count && !result; i++)
-		result = load_group(links, &groups[i], &files, err);
-	vec_free(&files);
+		result = load_group(links, &groups[i], &links->files, err);
 	return result;
 }
 
@@ -371,7 +404,8 @@ void links_abandon(struct links *links)
 
 	if (!links->last_sites.count || links->events.all.count)
 		return;
-	closer = close_in_background(&links->events.fds);
+	/* The next run would have to wait for a tracepoint that has just lost its last hook. */
+	closer = close_in_background(&links->events.fds, &links->events.loader->hooks);
 	while (closer > 0 && links->last_sites.count && !waitpid(closer, NULL, WNOHANG)) {
 		if (is_planted(*vec_last(&links->last_sites)))
 			clock_sleep(MILLISECOND_NS / 10);
@@ -384,6 +418,8 @@ void links_free(struct links *links)
 {
 	if (!links)
 		return;
+	finish_looking(links);
+	vec_free(&links->files);
 	close_in_parallel(&links->events.fds);
 	events_release(&links->events);
 	vec_for_each(routed, &links->pending)

@@ -14,6 +14,8 @@ void links_free(struct links *links);
 /* Before links_free(), once the scope is empty: removes the probes, and spares it the waiting. */
 void links_abandon(struct links *links);
 
+/* Begins the slow part of the next links_load() of these groups, in a thread. */
+void links_look_ahead(struct links *links, const struct tap_group *groups, size_t count);
 /* Chooses the routes and loads the programs. Borrows the taps' sites. */
 int links_load(struct links *links, const struct tap_group *groups, size_t count,
 	       struct error *err);

@@ -269,7 +269,7 @@ int loader_load(struct loader *loader, const struct program *program, enum progr
 						  : load_code(&attr, err);
 	free(code);
 	if (fd >= 0)
-		vec_push(&loader->fds, fd);
+		vec_push(&loader->programs, fd);
 	return fd;
 }
 
@@ -296,7 +296,7 @@ int loader_hook(struct loader *loader, const char *routine, const char *tracepoi
 	if (link < 0)
 		return error_from_kernel(err, -link, "cannot attach to the tracepoint %s",
 					 tracepoint);
-	vec_push(&loader->fds, link);
+	vec_push(&loader->hooks, link);
 	return program;
 }
 
@@ -345,7 +345,9 @@ int loader_run_beside(int program_fd, int (*meanwhile)(void *context, struct err
 
 void loader_release(struct loader *loader)
 {
-	vec_for_each(fd, &loader->fds)
+	vec_for_each(fd, &loader->hooks)
+		close(*fd);
+	vec_for_each(fd, &loader->programs)
 		close(*fd);
 	vec_for_each(map, &loader->maps) {
 		if ((*map)->memory)
@@ -353,7 +355,8 @@ void loader_release(struct loader *loader)
 		close((*map)->fd);
 		free(*map);
 	}
-	vec_free(&loader->fds);
+	vec_free(&loader->hooks);
+	vec_free(&loader->programs);
 	vec_free(&loader->maps);
 	table_free(&loader->names);
 }

@@ -1,6 +1,7 @@
 /* Makes maps and loads programs, and owns their descriptors. */
 #pragma once
 
+#include "backend/closing.h"
 #include "base/table.h"
 #include "codegen/program.h"
 
@@ -8,7 +9,7 @@
 struct loader {
 	struct table names; /* to the newest map of each name */
 	VEC(struct loaded_map *) maps;
-	VEC(int) fds; /* programs and hooks */
+	struct descriptors programs, hooks;
 };
 
 enum program_kind {

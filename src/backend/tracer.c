@@ -1,5 +1,4 @@
-#include "backend/tracer.h"
-
+/* Takes a script into the kernel: compiles it, makes its maps and loads its programs. */
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
@@ -7,44 +6,15 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "backend/late.h"
 #include "backend/semaphores.h"
 #include "backend/sharing.h"
-#include "base/clock.h"
+#include "backend/tracer_state.h"
 
 #define DEFAULT_RING_BYTES (16U << 20)
 #define QUIET_RING_BYTES (256U << 10) /* for a script that sends nothing */
 #define LARGEST_RING_BYTES (1U << 30)
 #define RECORDS_IN_RING 128
 #define WAKE_BYTES (256U << 10)
-#define IN_FLIGHT_NS (2 * SECOND_NS)
-
-struct loaded_timed {
-	struct tracer *tracer;
-	const struct clause_probe *probe;
-	int program;
-};
-
-struct tracer {
-	struct target *target;
-	struct tracer_options options;
-	struct loop *loop;
-	struct kernel kernel;
-	struct loader loader;
-	struct scope scope;
-	struct links *links;
-	struct gates gates;
-	struct late late;
-	struct plan *plan;
-	size_t made_maps, loaded_groups;
-	VEC(struct loaded_timed) timed;
-	struct control *control;
-	struct ring ring;
-	struct results *results;
-	struct stacks *stacks;
-	const struct tracer_client *client;
-	bool is_stopped, has_announced;
-};
 
 int tracer_check_usable(struct error *err)
 {
@@ -159,7 +129,7 @@ static bool needs_scope(const struct tracer *tracer, const struct script *script
 
 static int compile(struct tracer *tracer, const struct script *script, struct error *err)
 {
-	int cpu_count = libbpf_num_possible_cpus();
+	int cpu_count = libbpf_num_possible_cpus(), result;
 	struct plan_options options = {
 		.cpu_count = cpu_count,
 		.is_scoped = needs_scope(tracer, script),
@@ -171,7 +141,11 @@ static int compile(struct tracer *tracer, const struct script *script, struct er
 	if (cpu_count < 0)
 		return error_from_kernel(err, -cpu_count, "cannot count the CPUs in /sys");
 	move_sites(tracer, script, 0);
-	return plan_new(script, &options, &tracer->plan, err);
+	result = plan_new(script, &options, &tracer->plan, err);
+	if (!result)
+		links_look_ahead(tracer->links, tracer->plan->groups.items,
+				 tracer->plan->groups.count);
+	return result;
 }
 
 static int make_new_maps(struct tracer *tracer, struct error *err)
@@ -296,40 +270,7 @@ int tracer_load(struct tracer *tracer, const struct script *script, struct error
 	return result;
 }
 
-static void stop(struct tracer *tracer)
-{
-	tracer->is_stopped = true;
-	__atomic_store_n(&tracer->control->is_active, 0, __ATOMIC_SEQ_CST);
-}
-
-/* A client's wish to stop, or the loss of its reader, is no failure. */
-static int heed(struct tracer *tracer, int answer)
-{
-	if (answer)
-		stop(tracer);
-	return answer == LOOP_STOP || answer == -EPIPE ? 0 : answer;
-}
-
-static int pass_action(void *context, const struct action_record *record, struct error *err)
-{
-	struct tracer *tracer = context;
-
-	return heed(tracer, tracer->client->action(tracer->client->context, record, err));
-}
-
-static int call_client(struct tracer *tracer, loop_callback callback, struct error *err)
-{
-	return callback ? heed(tracer, callback(tracer->client->context, err)) : 0;
-}
-
-static int take_record(void *context, const void *record, size_t size, struct error *err)
-{
-	struct tracer *tracer = context;
-
-	return results_decode(tracer->results, record, size, pass_action, tracer, err);
-}
-
-static int trace_late_file(void *context, struct image *image, struct error *err)
+int tracer_take_late_file(void *context, struct image *image, struct error *err)
 {
 	struct tracer *tracer = context;
 	const struct script *script = tracer->plan->script;
@@ -349,249 +290,12 @@ static int trace_late_file(void *context, struct image *image, struct error *err
 	return result ? result : 1;
 }
 
-static int serve_arrival(void *context, const struct arrival *arrival, struct error *err)
-{
-	struct tracer *tracer = context;
-	int result = late_update(&tracer->late, err);
-
-	if (result || arrival->kind != GATE_START)
-		return result ? result : late_serve(&tracer->late, arrival, err);
-	semaphores_repair(tracer->plan, arrival);
-	return 0;
-}
-
-static int follow_target(struct tracer *tracer, struct error *err)
-{
-	int result = links_update(tracer->links, err);
-
-	if (!result)
-		result = late_update(&tracer->late, err);
-	return result ? result : gates_serve(&tracer->gates, serve_arrival, tracer, err);
-}
-
-static int drain(struct tracer *tracer, struct error *err)
-{
-	int result = tracer->is_stopped ? 0 : follow_target(tracer, err);
-
-	if (tracer->stacks)
-		stacks_update(tracer->stacks);
-	if (!result)
-		result = ring_drain(&tracer->ring, take_record, tracer, err);
-	if (!result)
-		result = results_catch_up(tracer->results, pass_action, tracer, err);
-	if (!result)
-		result = call_client(tracer, tracer->client->flush, err);
-	__atomic_store_n(&tracer->control->wake_pending, 0, __ATOMIC_SEQ_CST);
-	return result;
-}
-
-static int verdict(const struct tracer *tracer, int result)
-{
-	if (!result && (tracer->is_stopped ||
-			__atomic_load_n(&tracer->control->exit_called, __ATOMIC_ACQUIRE)))
-		return LOOP_STOP;
-	return result;
-}
-
-static int on_poll(void *context, struct error *err)
-{
-	return verdict(context, drain(context, err));
-}
-
-static int on_tick(void *context, struct error *err)
-{
-	struct tracer *tracer = context;
-
-	return verdict(tracer, call_client(tracer, tracer->client->tick, err));
-}
-
-static int run_timed(void *context, struct error *err)
-{
-	const struct loaded_timed *timed = context;
-	int result = loader_run(timed->program, err);
-
-	return result ? result : on_poll(timed->tracer, err);
-}
-
-static bool has_descendants(void *context)
-{
-	return scope_has_descendants(&((struct tracer *)context)->scope);
-}
-
-static size_t count_sites(const struct plan *plan)
-{
-	size_t count = 0;
-
-	vec_for_each(group, &plan->groups) {
-		vec_for_each(tap, &group->taps)
-			count += !tap->site->is_silent;
-	}
-	return count;
-}
-
-static int wait_for_files(struct tracer *tracer, struct error *err)
-{
-	tracer->late = (struct late){
-		.target = tracer->target,
-		.scope = &tracer->scope,
-		.gates = &tracer->gates,
-		.found = trace_late_file,
-		.context = tracer,
-	};
-	vec_for_each(binding, &tracer->plan->bindings)
-		late_exclude(&tracer->late, binding->site->image);
-	return late_start(&tracer->late, err);
-}
-
-static int attach(struct tracer *tracer, struct error *err)
-{
-	int result = scope_start(&tracer->scope, err);
-
-	if (!result)
-		result = loop_watch(tracer->loop, tracer->ring.fd, err);
-	if (!result && tracer->stacks)
-		result = stacks_watch(tracer->stacks, tracer->scope.pid, err);
-	if (!result && tracer->stacks && stacks_fd(tracer->stacks) >= 0)
-		result = loop_watch(tracer->loop, stacks_fd(tracer->stacks), err);
-	if (!result)
-		result = links_attach(tracer->links, err);
-	return result || !tracer->scope.target->wait ? result : wait_for_files(tracer, err);
-}
-
-static void activate(struct tracer *tracer)
-{
-	__atomic_store_n(&tracer->control->is_active, 1, __ATOMIC_SEQ_CST);
-	if (loop_is_stopping(tracer->loop))
-		stop(tracer);
-}
-
-static int announce(struct tracer *tracer, struct error *err)
-{
-	const struct tracer_client *client = tracer->client;
-
-	if (tracer->has_announced || !client->attached)
-		return 0;
-	tracer->has_announced = true;
-	return heed(tracer, client->attached(client->context, count_sites(tracer->plan), err));
-}
-
-/* Takes what a BEGIN or an END has sent, when it fills the ring and would have to wait. */
-static int relieve_ring(void *context, struct error *err)
-{
-	struct tracer *tracer = context;
-	int result;
-
-	if (ring_backlog(&tracer->ring) < tracer->ring.size / 4)
-		return 0;
-	result = announce(tracer, err);
-	return result ? result : drain(tracer, err);
-}
-
-static int run_all(struct tracer *tracer, enum clause_probe_kind kind, struct error *err)
-{
-	int result = 0;
-
-	vec_for_each(timed, &tracer->timed) {
-		if (!result && timed->probe->kind == kind)
-			result = loader_run_beside(timed->program, relieve_ring, tracer, err);
-	}
-	return result;
-}
-
-/*
- * Whoever hears of the attachment, or sees what BEGIN printed, may cause a hit at once. So the
- * probes go live before either is told; and BEGIN runs before that, as no hit may precede it.
- */
-static int begin(struct tracer *tracer, struct error *err)
-{
-	int result;
-
-	tracer->control->start_ns = clock_now();
-	result = run_all(tracer, PROBE_BEGIN, err);
-	if (!verdict(tracer, result))
-		activate(tracer);
-	if (!result)
-		result = announce(tracer, err);
-	return result ? result : on_poll(tracer, err);
-}
-
-static int trace(struct tracer *tracer, struct error *err)
-{
-	struct loop_client client = { on_poll, has_descendants, tracer };
-
-	vec_for_each(timed, &tracer->timed) {
-		if (timed->probe->kind == PROBE_INTERVAL)
-			loop_add_timer(tracer->loop, timed->probe->period_ns, run_timed, timed);
-	}
-	if (tracer->options.loop.interval_ns)
-		loop_add_timer(tracer->loop, tracer->options.loop.interval_ns, on_tick, tracer);
-	tracer->scope.is_held = false;
-	return loop_run(tracer->loop, &client, err);
-}
-
-/* A hit in flight may be asleep in a page fault, or waiting for a CPU. */
-static void wait_for_hits(struct tracer *tracer)
-{
-	uint64_t deadline = clock_now() + IN_FLIGHT_NS;
-
-	for (;;) {
-		struct hit_counters counters = results_counters(tracer->results);
-
-		if (counters.entered == counters.finished || clock_now() > deadline)
-			return;
-		clock_sleep(MILLISECOND_NS / 10);
-	}
-}
-
-static int end(struct tracer *tracer, struct error *err)
-{
-	int result;
-
-	wait_for_hits(tracer);
-	result = drain(tracer, err);
-	if (!result)
-		result = run_all(tracer, PROBE_END, err);
-	if (!result)
-		result = drain(tracer, err);
-	scope_report(&tracer->scope);
-	gates_report(&tracer->gates);
-	return result ? result : call_client(tracer, tracer->client->finished, err);
-}
-
-int tracer_run(struct tracer *tracer, const struct tracer_client *client, int *status,
-	       struct error *err)
-{
-	bool is_scope_empty;
-	int result;
-
-	tracer->client = client;
-	loop_catch_signals(tracer->loop, &tracer->control->is_active);
-	result = attach(tracer, err);
-	if (!result)
-		result = begin(tracer, err);
-	if (!result)
-		result = trace(tracer, err);
-	stop(tracer);
-	if (result >= 0)
-		result = end(tracer, err);
-	is_scope_empty = !tracer->scope.target->no_follow &&
-			 (tracer->scope.target->command || loop_target_is_over(tracer->loop));
-	*status = loop_finish(tracer->loop);
-	if (tracer->control->exit_called)
-		*status = (int)(tracer->control->exit_status & 0xff);
-	if (is_scope_empty)
-		links_abandon(tracer->links);
-	links_free(tracer->links);
-	tracer->links = NULL;
-	return result;
-}
-
 void tracer_free(struct tracer *tracer)
 {
 	if (!tracer)
 		return;
-	loop_free(tracer->loop);
 	links_free(tracer->links);
+	loop_free(tracer->loop);
 	if (tracer->stacks)
 		stacks_free(tracer->stacks);
 	if (tracer->results)

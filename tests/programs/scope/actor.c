@@ -20,7 +20,7 @@
 
 __attribute__((section(".probes"))) volatile unsigned short actor_hit_semaphore;
 __attribute__((section(".probes"))) volatile unsigned short actor_mark_semaphore;
-extern const volatile unsigned char mark_site[];
+extern const volatile unsigned char mark_site[] __attribute__((visibility("hidden")));
 
 static void perform(char **words);
 
@@ -30,7 +30,7 @@ __attribute__((noinline, used)) static void mark(void)
 	STAP_PROBE(actor, mark);
 }
 
-static void *fire_times(void *count)
+__attribute__((noinline)) static void *fire_times(void *count)
 {
 	for (long i = 0; i < (long)count; i++)
 		if (actor_hit_semaphore)

@@ -2,7 +2,8 @@
 #define _SDT_HAS_SEMAPHORES 1
 #include <sys/sdt.h>
 
-__attribute__((section(".probes"), visibility("hidden"))) volatile unsigned short plugin_hit_semaphore;
+__attribute__((section(".probes"),
+	       visibility("hidden"))) volatile unsigned short plugin_hit_semaphore;
 
 void plugin_call(long number)
 {

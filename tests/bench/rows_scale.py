@@ -1,0 +1,61 @@
+"""Many sites, threads and processes."""
+
+from harness import SDTRACE, Program, equal
+from measure import Tool
+
+ACTOR = Program("scope/actor.c", flags="-O1 -pthread")
+
+
+def many_sites(count):
+    """A program that calls each of its functions fN once; each fires many:pN."""
+    functions = "".join(f"void f{i}(void) {{ STAP_PROBE1(many, p{i}, {i}); }}\n"
+                        for i in range(count))
+    calls = "".join(f"f{i}();" for i in range(count))
+    return Program(text=f"#include <sys/sdt.h>\n{functions}int main(void) {{ {calls} }}\n",
+                   name="many", flags="-O0")
+
+
+FEW, MANY = many_sites(2000), many_sites(20000)
+
+
+def counting(probe, hits, *command):
+    return Tool(["sh", "-c", 'ulimit -n 1024; exec "$@"', "sh", SDTRACE, "attach", "-f", "json",
+                 probe, "--count-by", "comm", "--", *command],
+                check=lambda run: equal(run.count(f'"hits":{hits},'), 1, "the right summaries"))
+
+
+def row_attach_scale(b):
+    """Attach to 2,000 and 20,000 sites or functions, count a hit of each, and detach"""
+    few, many = b.copy(FEW), b.copy(MANY)
+    functions = f"uprobe:{few}:f[0-9]*"
+    ms = b.show(b.compare({
+        "2,000 sites": counting("many:*", 2000, few),
+        "20,000 sites": counting("many:*", 20000, many),
+        "2,000 functions": counting(functions, 2000, few),
+        "bpftrace": ["env", "BPFTRACE_MAX_PROBES=4000", "BPFTRACE_MAX_BPF_PROGS=4000",
+                     *b.bpftrace(f"uprobe:{few}:f* {{ @[comm] = count(); }}", few)],
+    }, rounds=3), "ms")
+    b.target("2,000 sites, ms", ms["2,000 sites"], at_most=100)
+    b.target("2,000 functions, ms", ms["2,000 functions"], at_most=100)
+    b.target("bpftrace / sdtrace", ms["bpftrace"] / ms["2,000 functions"], at_least=4)
+    b.target("20,000 / 2,000", ms["20,000 sites"] / ms["2,000 sites"], at_most=10)
+
+
+def compare_with_floor(b, *words):
+    actor = b.copy(ACTOR)
+    hits = words[1] * words[2]
+    ms = b.show(b.compare({
+        "sdtrace": counting("actor:hit", hits, actor, *words),
+        "floor": b.floor(b.site(actor, "actor:hit"), actor, *words),
+    }, rounds=3), "ms")
+    b.target("sdtrace / floor", ms["sdtrace"] / ms["floor"], at_most=1.1)
+
+
+def row_threads(b):
+    """Count 1,280,000 hits of 64 threads"""
+    compare_with_floor(b, "threads", 64, 20000)
+
+
+def row_processes(b):
+    """Count 1,000,000 hits of 500 processes"""
+    compare_with_floor(b, "children", 500, 2000)
