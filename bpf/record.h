@@ -28,11 +28,8 @@ struct action_header {
 
 #define NO_BINDING 0xffffffffU
 
-/* A record that starts with one of these in place of an action belongs to that module. */
-enum side_record {
-	SIDE_RECORD_FIRST = 0x7fffff00,
-	SIDE_RECORD_SCOPE = SIDE_RECORD_FIRST,
-};
+/* A record that starts with this in place of an action is a struct scope_record. */
+#define SIDE_RECORD_SCOPE 0x7fffff00
 
 /* One for each scratch slot, in the "counters" map, and a last one that all hits share. */
 struct hit_counters {

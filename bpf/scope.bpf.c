@@ -121,15 +121,20 @@ static __always_inline void forget(uint64_t task)
 		__sync_fetch_and_add(&scope.living, -1);
 }
 
+static __always_inline void tell_reader(uint32_t exec_pid)
+{
+	struct scope_record record = { SIDE_RECORD_SCOPE, exec_pid };
+
+	bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+}
+
 static __always_inline void note_second_generation(void)
 {
-	uint64_t record = SIDE_RECORD_SCOPE;
-
 	if (scope.has_second_generation)
 		return;
 	scope.has_second_generation = 1;
 	if (scope.wants_second_generation)
-		bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+		tell_reader(0);
 }
 
 /* sched_process_fork(parent, child): in the parent, before the child can run. */
@@ -167,6 +172,14 @@ int scope_on_exit(const uint64_t *arguments)
 	/* If sdtrace is killed, threads that wait at a gate must not wait for their timeout. */
 	if (current_pid_tgid() == scope_setup.pid * 0x100000001ULL)
 		control.is_active = 0;
+	return 0;
+}
+
+/* sched_process_exec */
+int scope_on_exec(void)
+{
+	if ((uint32_t)bpf_get_current_uid_gid() && scope_admits())
+		tell_reader(current_pid_tgid() >> 32);
 	return 0;
 }
 

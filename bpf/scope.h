@@ -47,6 +47,12 @@ struct scope_state {
 	uint64_t cache[1 << SCOPE_CACHE_BITS];
 };
 
+/* Wakes the reader. */
+struct scope_record {
+	uint32_t side;	   /* SIDE_RECORD_SCOPE */
+	uint32_t exec_pid; /* an unprivileged process that has run exec, or 0 */
+};
+
 /* The key of "scope_cookies": sites that share a tracefs event differ in their page offset. */
 static inline uint64_t scope_cookie_key(uint64_t event, uint64_t address)
 {

@@ -10,8 +10,10 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "backend/events.h"
@@ -39,6 +41,7 @@ struct links {
 	VEC(const struct site *) last_sites; /* of each link: the last probe that it removes */
 	struct shared_files files;	     /* of the groups being loaded */
 	pthread_t looker;
+	bool is_narrow, watches_exec;
 	bool is_looking, lacks_tracefs, has_told_wide;
 };
 
@@ -322,6 +325,12 @@ static int open_narrow(struct links *links, size_t first, struct error *err)
 		return 0;
 	if (!kernel_has(events->kernel, FEATURE_SEPARATE_CONTEXTS))
 		events->scope->state->wants_second_generation = true;
+	if (!links->watches_exec) {
+		result = loader_hook(events->loader, "scope_on_exec", "sched_process_exec", err);
+		if (result < 0)
+			return result;
+	}
+	links->watches_exec = links->is_narrow = true;
 	result = events_open_narrow(events, first, err);
 	if (result != -EMFILE)
 		return result ? result : links_update(links, err);
@@ -353,24 +362,49 @@ int links_attach(struct links *links, struct error *err)
 	return result ? result : open_narrow(links, first_narrow, err);
 }
 
-/* In a kernel that swaps inherited events, grandchildren could lose their probes. */
-int links_update(struct links *links, struct error *err)
+static int widen(struct links *links, const char *reason, struct error *err)
 {
-	struct scope_state *state = links->events.scope->state;
 	int result = 0;
 
-	if (!state->wants_second_generation || !state->has_second_generation)
-		return 0;
 	vec_for_each(event, &links->events.all) {
 		if (result || !event->is_narrow)
 			continue;
 		result = events_open_wide(&links->events, event, err);
-		tell_wide(links, event->site->image,
-			  "this kernel could lose them in the target's grandchildren");
+		tell_wide(links, event->site->image, reason);
 	}
+	links->is_narrow = false;
+	return result;
+}
+
+/* In a kernel that swaps inherited events, grandchildren could lose their probes. */
+int links_update(struct links *links, struct error *err)
+{
+	struct scope_state *state = links->events.scope->state;
+	int result;
+
+	if (!state->wants_second_generation || !state->has_second_generation)
+		return 0;
+	result = widen(links, "this kernel could lose them in the target's grandchildren", err);
 	state->wants_second_generation = false;
 	if (__atomic_exchange_n(&state->second_generation_exits, 0, __ATOMIC_SEQ_CST))
 		notice("a process ended before that change was made, so some hits may be missing");
+	return result;
+}
+
+/* The kernel drops the perf events of a process that gains privileges by exec. */
+int links_check_exec(struct links *links, pid_t pid, struct error *err)
+{
+	struct stat program;
+	char path[32];
+	int result;
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+	if (!links->is_narrow || stat(path, &program) ||
+	    (!(program.st_mode & (S_ISUID | S_ISGID)) &&
+	     getxattr(path, "security.capability", NULL, 0) <= 0))
+		return 0;
+	result = widen(links, "the kernel takes them from a process that gains privileges", err);
+	notice("process %d ran a privileged program; its first hits may be missing", pid);
 	return result;
 }
 

@@ -23,5 +23,6 @@ int links_load_gates(struct links *links, const struct tap_group *gates, struct 
 /* Attaches what was loaded since the last call. */
 int links_attach(struct links *links, struct error *err);
 
-/* Call it when the scope wakes the reader: the routes may have to change. */
+/* Call these when the scope wakes the reader: the routes may have to change. */
 int links_update(struct links *links, struct error *err);
+int links_check_exec(struct links *links, pid_t pid, struct error *err);

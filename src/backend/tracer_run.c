@@ -35,8 +35,12 @@ static int call_client(struct tracer *tracer, loop_callback callback, struct err
 
 static int take_record(void *context, const void *record, size_t size, struct error *err)
 {
+	const struct scope_record *side = record;
 	struct tracer *tracer = context;
 
+	if (side->side == SIDE_RECORD_SCOPE)
+		return side->exec_pid ? links_check_exec(tracer->links, (pid_t)side->exec_pid, err)
+				      : 0;
 	return results_decode(tracer->results, record, size, pass_action, tracer, err);
 }
 

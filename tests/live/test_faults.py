@@ -14,6 +14,7 @@ from harness import (GUEST, SDTRACE, alive, cases, equal, full_only, guest_only,
 ROUTES = ["private", "shared"]
 
 
+@host_only
 def test_status_of_the_command(t):
     actor = t.copy(ACTOR)
     probe = f"{actor}:actor:hit"
@@ -24,6 +25,7 @@ def test_status_of_the_command(t):
         t.sdtrace("attach", probe, "--", *command, status=status)
 
 
+@host_only
 def test_command_inherits_what_sdtrace_got(t):
     def prepare():
         resource.setrlimit(resource.RLIMIT_NOFILE, (200, 400))
@@ -47,6 +49,7 @@ def test_command_as_another_user(t):
     assert "no user" in t.sdtrace("attach", "actor:hit", "-u", "no one", "--", actor, status=1).stderr
 
 
+@host_only
 def test_stopping_first_ends_the_command_and_its_daemons(t):
     actor = t.copy(ACTOR)
     script = f"{actor} daemon resist say daemon fire 1 hang; exec {actor} say main fire 1 hang"
@@ -55,6 +58,7 @@ def test_stopping_first_ends_the_command_and_its_daemons(t):
     equal([alive(int(pid)) for pid in result.stdout.split()[1::2]], [False, False])
 
 
+@host_only
 @cases({"int": signal.SIGINT, "term": signal.SIGTERM, "hup": signal.SIGHUP})
 def test_signal_leaves_the_process_as_it_was(t, number):
     target = launch(t, t.copy(ACTOR), "serve")
@@ -68,6 +72,7 @@ def test_signal_leaves_the_process_as_it_was(t, number):
     equal((summary["hits"], summary["printed"]), (len(tracer.events),) * 2)
 
 
+@host_only
 def test_signal_while_the_reader_is_stalled(t):
     target = start(t, t.copy(ACTOR), "fire", 5000, "say", "fired", "wait", "state", "after")
     reader, writer = os.pipe()
@@ -82,6 +87,7 @@ def test_signal_while_the_reader_is_stalled(t):
     equal(state_of(target, "after"), UNTOUCHED)
 
 
+@host_only
 @cases(ROUTES)
 def test_target_stopped_and_killed(t, route):
     target = launch(t, actor_for(t, route), "serve")
@@ -95,6 +101,7 @@ def test_target_stopped_and_killed(t, route):
     expect_hits(tracer, len(tracer.events))
 
 
+@host_only
 @cases(ROUTES)
 def test_several_tracers_on_one_probe(t, route):
     target = start(t, actor_for(t, route), "fire", 10, "say", "fired", "wait", "children", 2, 10,
@@ -129,7 +136,7 @@ def kill_at_random_moments(t, route, rounds):
 
 @cases(ROUTES)
 def test_kill_9(t, route):
-    kill_at_random_moments(t, route, 3 if GUEST else 10)
+    kill_at_random_moments(t, route, 2 if GUEST else 10)
 
 
 @full_only

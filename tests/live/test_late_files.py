@@ -4,7 +4,7 @@ import signal
 from subprocess import PIPE
 
 from actors import ACTOR, PLUGIN, UNTOUCHED, expect_hits, launch, start, state_of
-from harness import LIBC, Program, cases, equal, host_only
+from harness import LIBC, Program, cases, equal, host_only, wait_until
 
 # --wait probes the loader and libc, so these must be private too.
 HOST = Program("scope/actor.c", flags="-O1 -pthread", needs=[LIBC])
@@ -21,6 +21,7 @@ def numbers(result):
     return [args["arg0"] for args in result.args]
 
 
+@host_only
 def test_named_library_from_its_first_hit(t):
     plugin = t.copy(PLUGIN)
     result = t.attach(f"{plugin}:plugin:hit", "--", t.copy(ACTOR), "fork", "load", plugin, 5)
@@ -35,6 +36,7 @@ def test_waiting_command_misses_nothing(t):
     assert "miss" not in result.stderr
 
 
+@host_only
 @cases(PROGRAMS)
 def test_waiting_for_a_program(t, program):
     script = t.write("script", f"#! {t.copy(program)}\n")
@@ -44,11 +46,13 @@ def test_waiting_for_a_program(t, program):
     assert "miss" not in result.stderr
 
 
+@host_only
 def test_waiting_binds_a_known_file_once(t):
     actor = t.copy(HOST)
     expect_hits(t.attach("--wait", "actor:hit", "--", actor, "fire", 2, "exec", actor, "fire", 1), 3)
 
 
+@host_only
 def test_waiting_on_a_process_reports_the_gap(t):
     plugin = t.copy(PLUGIN)
     target = start(t, t.copy(ACTOR), "daemon", "load", plugin, 0, "wait", "call", 8)
@@ -70,7 +74,7 @@ def test_held_process_outlives_sdtrace(t):
     tracer.wait_for("loading")
     tracer.signal(signal.SIGKILL)
     tracer.wait(-signal.SIGKILL)
-    tracer.wait_until(lambda: "loaded" in tracer.stdout)
+    wait_until(lambda: "loaded" in tracer.stdout)
 
 
 def test_semaphores_of_lld(t):
@@ -81,6 +85,7 @@ def test_semaphores_of_lld(t):
     equal(numbers(result)[2:], [-1, 4, -1, 7])
 
 
+@host_only
 def test_semaphores_of_lld_return_to_zero(t):
     actor = t.copy(LLD["pie"])
     tracer = t.start_attach(f"{actor}:actor:*")

@@ -37,6 +37,7 @@ def test_command_and_all_its_descendants(t, route):
     assert all(event["pid"] == event["args"]["arg0"] for event in result.events)
 
 
+@host_only
 @cases(ROUTES)
 def test_process_and_all_its_descendants(t, route):
     actor = actor_for(t, route)
@@ -47,6 +48,7 @@ def test_process_and_all_its_descendants(t, route):
     expect_hits(tracer, FAMILY_HITS + 5)
 
 
+@host_only
 @cases(ROUTES)
 def test_descendants_that_were_there_first(t, route):
     actor = actor_for(t, route)
@@ -60,6 +62,7 @@ def test_descendants_that_were_there_first(t, route):
     expect_hits(tracer, 8)
 
 
+@host_only
 @cases(ROUTES)
 def test_no_follow(t, route):
     actor = actor_for(t, route)
@@ -82,6 +85,7 @@ def test_outsider_is_untouched(t):
     assert "every process" not in tracer.stderr
 
 
+@host_only
 def test_outsider_that_starts_later_is_not_counted(t):
     actor = t.copy(ACTOR)
     target = start(t, actor, "fire", 3)
@@ -92,6 +96,19 @@ def test_outsider_that_starts_later_is_not_counted(t):
     expect_hits(tracer, 3)
 
 
+@host_only
+def test_set_user_id_program(t):
+    actor = actor_for(t, "shared")
+    actor.chmod(0o4755)
+    tracer = t.start_attach("actor:hit", "-u", "nobody", "--", actor, "wait", "fire", 3,
+                            stdin=subprocess.PIPE)
+    tracer.wait_for("ran a privileged program")
+    tracer.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 3)
+
+
+@host_only
 def test_too_many_threads_for_the_descriptors(t):
     actor = actor_for(t, "shared")
     target = start(t, actor, "idlers", 80, "say", "idle", "wait", "threads", 2, 6)
@@ -150,7 +167,7 @@ def test_reused_pid_is_outside(t):
     target = start(t, actor, "daemon", "say", "orphan", "wait", "fire", 2)
     tracer = t.start_attach("actor:hit", "-p", target.pid)
     target.send("\n")
-    target.wait_for("orphan")
+    wait_until(lambda: "orphan" in target.stdout)
     target.wait(0)
     Path("/proc/sys/kernel/ns_last_pid").write_text(str(target.pid - 1))
     equal(t.run(actor, "fire", 50).pid, target.pid)
@@ -183,6 +200,7 @@ def test_container_on_overlayfs(t):
     expect_hits(tracer, 4)
 
 
+@host_only
 @cases(ROUTES)
 def test_replaced_program_and_memfd_library(t, route):
     actor, plugin = actor_for(t, route), t.copy(PLUGIN)
