@@ -46,7 +46,8 @@ def test_command_as_another_user(t):
                       f"id -u; id -G; {actor} fire 2")
     equal(result.stdout, t.run("sh", "-c", "id -u nobody; id -G nobody").stdout)
     expect_hits(result, 2)
-    assert "no user" in t.sdtrace("attach", "actor:hit", "-u", "no one", "--", actor, status=1).stderr
+    refused = t.sdtrace("attach", "actor:hit", "-u", "no one", "--", actor, status=1)
+    assert "no user" in refused.stderr
 
 
 @host_only
@@ -77,8 +78,8 @@ def test_signal_while_the_reader_is_stalled(t):
     target = start(t, t.copy(ACTOR), "fire", 5000, "say", "fired", "wait", "state", "after")
     reader, writer = os.pipe()
     t.defer(os.close, reader)
-    tracer = t.start("sh", "-c", f'exec "$@" >/proc/self/fd/{writer}', "sh", SDTRACE, "attach", "-f",
-                     "json", "actor:*", "-p", target.pid, pass_fds=[writer])
+    tracer = t.start("sh", "-c", f'exec "$@" >/proc/self/fd/{writer}', "sh", SDTRACE, "attach",
+                     "-f", "json", "actor:*", "-p", target.pid, pass_fds=[writer])
     os.close(writer)
     assert b"attached" in os.read(reader, 100)
     target.send("\n")
@@ -193,7 +194,7 @@ def test_soak(t):
 
     actor = t.copy(ACTOR)
     shell = launch(t, "sh", "-c", f"while read line; do {actor} children 20 2000 threads 5 2000; "
-                    "echo $line; done")
+                   "echo $line; done")
     tracer = t.start_sdtrace("attach", "-o", "/dev/null", f"{actor}:actor:hit", "-p", shell.pid)
     tracer.wait_until(lambda: "attached" in tracer.stderr)
     deadline = time.monotonic() + int(os.environ.get("SOAK_SECONDS", 600))

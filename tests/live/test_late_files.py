@@ -49,7 +49,8 @@ def test_waiting_for_a_program(t, program):
 @host_only
 def test_waiting_binds_a_known_file_once(t):
     actor = t.copy(HOST)
-    expect_hits(t.attach("--wait", "actor:hit", "--", actor, "fire", 2, "exec", actor, "fire", 1), 3)
+    result = t.attach("--wait", "actor:hit", "--", actor, "fire", 2, "exec", actor, "fire", 1)
+    expect_hits(result, 3)
 
 
 @host_only
@@ -67,7 +68,8 @@ def test_waiting_on_a_process_reports_the_gap(t):
 @host_only
 def test_held_process_outlives_sdtrace(t):
     tracer = t.start_attach("--wait", "plugin:hit", "--", t.copy(HOST), "say", "ready", "wait",
-                            "say", "loading", "load", t.copy(PLUGIN), 1, "say", "loaded", stdin=PIPE)
+                            "say", "loading", "load", t.copy(PLUGIN), 1, "say", "loaded",
+                            stdin=PIPE)
     tracer.wait_for("ready")
     tracer.signal(signal.SIGSTOP)
     tracer.send("\n")

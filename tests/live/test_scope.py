@@ -52,7 +52,8 @@ def test_process_and_all_its_descendants(t, route):
 @cases(ROUTES)
 def test_descendants_that_were_there_first(t, route):
     actor = actor_for(t, route)
-    target = launch(t, actor, "fork", "fork", "end-leader", "say", "ready", "wait", "children", 2, 4)
+    target = launch(t, actor, "fork", "fork", "end-leader", "say", "ready", "wait",
+                    "children", 2, 4)
     target.wait_for("ready")
     tracer = t.start_attach("actor:hit", "-p", target.pid)
     target.signal(signal.SIGKILL)
@@ -191,8 +192,8 @@ def test_inside_a_pid_namespace(t):
 def test_container_on_overlayfs(t):
     lower, upper, work, merged = t.copy(ACTOR).parent, t.folder(), t.folder(), t.folder()
     target = launch(t, "unshare", "-pfm", "--mount-proc", "sh", "-ec",
-                     f"mount -t overlay -o lowerdir={lower},upperdir={upper},workdir={work} x "
-                     f"{merged}; exec {merged}/actor say ready wait fire 3 children 1 1")
+                    f"mount -t overlay -o lowerdir={lower},upperdir={upper},workdir={work} x "
+                    f"{merged}; exec {merged}/actor say ready wait fire 3 children 1 1")
     target.wait_for("ready")
     tracer = t.start_attach("actor:hit", "-p", target.pid)
     target.send("\n")
@@ -255,8 +256,8 @@ def test_capabilities_are_enough(t):
     def attach(capabilities, status):
         return t.run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
                      f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}", sdtrace,
-                     "attach", "--backend", "bpf", "-f", "json", "actor:hit", "--", actor, "fire", 2,
-                     status=status)
+                     "attach", "--backend", "bpf", "-f", "json", "actor:hit", "--", actor,
+                     "fire", 2, status=status)
 
     assert "lacks CAP_BPF and CAP_PERFMON" in attach("-all", 1).stderr
     assert "lacks CAP_PERFMON" in attach("+bpf", 1).stderr
