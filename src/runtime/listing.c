@@ -25,7 +25,7 @@ static void add_line(const char *text, struct buffer *out)
 
 static void add_arguments(const struct site *site, struct arena *arena, struct buffer *out)
 {
-	for (size_t i = 0; i < site->argument_count; i++) {
+	for (size_t i = 0; i < site_declared_count(site); i++) {
 		const struct argument *argument = &site->arguments[i];
 		const struct operand *operand = &argument->operand;
 		const char *type = argument->c_type;

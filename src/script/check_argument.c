@@ -256,7 +256,7 @@ struct node *builtin_args(struct checker *checker, const struct builtin_call *ca
 	(void)call;
 	if (!has_site(checker))
 		return NULL;
-	for (; count < checker->site->argument_count && count < MAX_ARGUMENTS; count++) {
+	for (; count < site_declared_count(checker->site) && count < MAX_ARGUMENTS; count++) {
 		const char *name = checker->site->arguments[count].name;
 
 		values[count] = formatted_argument(checker, count);

@@ -70,6 +70,16 @@ struct site {
 	const char *c_definitions;
 };
 
+/* For argN, a function's site may also have the registers that follow its declared arguments. */
+static inline size_t site_declared_count(const struct site *site)
+{
+	size_t count = site->argument_count;
+
+	while (count && !site->arguments[count - 1].c_type)
+		count--;
+	return count ? count : site->argument_count;
+}
+
 struct sites {
 	struct site **items;
 	size_t count, capacity;

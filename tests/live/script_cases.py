@@ -7,6 +7,7 @@
     --- refused LINE:COLUMN  the same, for a script that is refused at that place
     --- status N             optional: 0, or 1 if refused
     --- as bpftrace          optional: bpftrace gives the same output
+    --- not in guests        optional: nothing in it depends on the kernel or the architecture
 
 Without `errors` or `refused`, standard error is empty. A script that names ./subject is run on
 programs/subject.c.
@@ -23,9 +24,10 @@ SUBJECT = Program("subject.c", flags="-O2 -g -pthread")
 
 class Case:
     def __init__(self, text):
-        self.script, *rest = re.split(r"^--- (as bpftrace|\w+) ?(.*)\n", text, flags=re.MULTILINE)
+        self.script, *rest = re.split(r"^--- (as bpftrace|not in guests|\w+) ?(.*)\n", text, flags=re.MULTILINE)
         heads, bodies = dict(zip(rest[::3], rest[1::3])), dict(zip(rest[::3], rest[2::3]))
-        unknown = set(heads) - {"arguments", "output", "errors", "refused", "status", "as bpftrace"}
+        unknown = set(heads) - {"arguments", "output", "errors", "refused", "status",
+                                "as bpftrace", "not in guests"}
         assert not unknown, f"unknown sections: {unknown}"
         self.arguments, self.env = shlex.split(heads.get("arguments", "")), {}
         while self.arguments and re.match(r"[A-Z_]+=", self.arguments[0]):
@@ -37,6 +39,7 @@ class Case:
             self.errors.append(f"test.bt:{heads['refused']}")
         self.status = int(heads.get("status", self.is_refused))
         self.is_as_bpftrace = "as bpftrace" in heads
+        self.needs_guests = not self.is_refused and "not in guests" not in heads
         self.target = ["-c", "./subject"] if "./subject" in self.script else []
 
 

@@ -123,6 +123,7 @@ def test_line_limit_and_closed_reader(t):
     equal(piped.stdout, "0\n1\n")
 
 
+@host_only
 def test_running_process_and_interrupt(t):
     subject = t.start(t.copy(SUBJECT), "-", stdin=subprocess.PIPE).wait_for("ready")
     tracer = t.start_sdtrace("run", "-p", subject.pid, "-e", """

@@ -17,8 +17,14 @@ def check(t, case):
     assert case.errors or not result.stderr
 
 
-@cases({name: case for name, case in CASES.items() if not case.is_refused})
+@cases({name: case for name, case in CASES.items() if case.needs_guests})
 def test_runs(t, case):
+    check(t, case)
+
+
+@host_only
+@cases({name: case for name, case in CASES.items() if not (case.needs_guests or case.is_refused)})
+def test_runs_on_the_host(t, case):
     check(t, case)
 
 
