@@ -215,6 +215,8 @@ static const char *likely_reason(const struct target_options *target)
 	if (target->no_follow)
 		return "That process did not reach them; without --no-follow its children are "
 		       "traced too.";
+	if (target->wait)
+		return "No traced process reached them after they were attached.";
 	if (target->command || target->pid || target->cgroup)
 		return "The target did not reach them while it was traced. If it loads another "
 		       "copy "

@@ -291,6 +291,20 @@ int translation_extend(struct translation *translation, struct error *err)
 	return result ? result : check(translation, err);
 }
 
+/* The backend sets up stacks and symbols once, perhaps before any site has asked for them. */
+static void expect_late_sites(struct translation *translation)
+{
+	const struct query *query = translation->query;
+	struct script *script = translation->script;
+
+	script->uses_symbols = true;
+	if (query->has_stack) {
+		script->uses_stacks = true;
+		script->stack_frames = query->stack_frames;
+		script->stack_modes = 1U << query->stack_mode;
+	}
+}
+
 int translation_init(struct translation *translation, const struct selection *selection,
 		     struct error *err)
 {
@@ -304,6 +318,8 @@ int translation_init(struct translation *translation, const struct selection *se
 		.selection = selection,
 		.script = script_new(&options),
 	};
+	if (target_options(selection->target)->wait)
+		expect_late_sites(translation);
 	result = query_define_expressions(query, translation->script, err);
 	return result ? result : translation_extend(translation, err);
 }

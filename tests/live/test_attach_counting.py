@@ -4,12 +4,14 @@ import json
 import signal
 import subprocess
 
-from harness import GUEST, Program, cases, equal, host_only
+from actors import PLUGIN
+from harness import GUEST, LIBC, Program, cases, equal, host_only
 
 FLOOD = Program("attach/flood.c", flags="-O2 -pthread")
 MIXED = Program("attach/mixed.c")
 STRINGS = Program("attach/strings.c")
 VALUES = Program("attach/values.c")
+LOADER = Program("scope/actor.c", flags="-O1 -pthread", needs=[LIBC])
 MANY_PROBES = Program(name="many", text="#include <sys/sdt.h>\nint main(void) {\n" + "".join(
     f"for (volatile int i = 0; i <= {n % 3}; i++) STAP_PROBE(t, p{n});\n" for n in range(100))
     + "return 0; }\n")
@@ -140,6 +142,16 @@ def test_typed_keys(t):
     result = t.attach("t:typed(letter:char, flags:hex, code:sym)", "--count-by",
                       "letter,flags,code", "--", t.copy(VALUES))
     equal(counts(result), {("x", 0xfffffffe, "indexed"): 1})
+
+
+@host_only
+def test_files_loaded_later_join_the_same_rows(t):
+    words = "plugin:hit", "--wait", "--", t.copy(LOADER), "load", t.copy(PLUGIN), 5, "load"
+    result = t.attach("--count-by", "probe,arg0", *words, t.copy(PLUGIN), 6)
+    equal(counts(result), {("plugin:hit", -1): 2, ("plugin:hit", 5): 1, ("plugin:hit", 6): 1})
+    result = t.attach("--count-by", "stack", "--filter", "arg0 > 0", *words, t.copy(PLUGIN), 6)
+    equal([(row["key"]["stack"][0]["function"], row["key"]["stack_end"])
+           for row in result.aggregates], [("plugin_call", "complete")] * 2)
 
 
 @host_only
