@@ -175,11 +175,10 @@ def test_low_descriptor_limits(t):
 
 
 @host_only
-def test_begin_and_end_larger_than_the_ring(t):
-    loop = 'for ($i : 0..30000) { printf("%d\\n", $i); }'
-    result = t.sdtrace("run", "-q", "-e", "config = { perf_rb_pages = 64 } "
-                       f"BEGIN {{ {loop} exit(); }} END {{ {loop} }}")
-    equal(result.stdout.split(), [str(i) for i in range(30000)] * 2)
+def test_long_begin_and_end(t):
+    loop = 'for ($i : 0..100000) { printf("%d\\n", $i); }'
+    result = t.sdtrace("run", "-q", "-e", f"BEGIN {{ {loop} exit(); }} END {{ {loop} }}")
+    assert result.stdout.split() == [str(i) for i in range(100000)] * 2
 
 
 @full_only
