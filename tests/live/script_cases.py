@@ -24,7 +24,8 @@ SUBJECT = Program("subject.c", flags="-O2 -g -pthread")
 
 class Case:
     def __init__(self, text):
-        self.script, *rest = re.split(r"^--- (as bpftrace|not in guests|\w+) ?(.*)\n", text, flags=re.MULTILINE)
+        self.script, *rest = re.split(r"^--- (as bpftrace|not in guests|\w+) ?(.*)\n",
+                                      text, flags=re.MULTILINE)
         heads, bodies = dict(zip(rest[::3], rest[1::3])), dict(zip(rest[::3], rest[2::3]))
         unknown = set(heads) - {"arguments", "output", "errors", "refused", "status",
                                 "as bpftrace", "not in guests"}
