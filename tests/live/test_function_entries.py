@@ -1,0 +1,106 @@
+"""Entry probes move to a cheaper instruction only where nobody can tell."""
+
+import ctypes
+import re
+import signal
+
+from harness import ARCH, LIBC, Program, SystemFiles, equal, host_only, only_on, unprivileged
+
+ADDR_NO_RANDOMIZE = 0x40000
+ENTRIES = Program("function/entries.c", "function/entries.S")
+VECTOR = Program(text='int main(void) { __asm__("nop; vpor %xmm0, %xmm0, %xmm0"); }', arch="x86_64")
+WORKLOAD = Program("function/workload.c", flags="-O2 -fno-builtin", needs=[LIBC])
+OPENSSL = SystemFiles("libssl.so.3", "libcrypto.so.3")
+TLS_WORKLOAD = Program("function/workload.c", needs=[LIBC, OPENSSL],
+                       flags="-O2 -fno-builtin -DTLS -w -rdynamic -lssl -lcrypto")
+
+
+def placements(t, *args):
+    """Whether each function's probe has moved."""
+    text = t.sdtrace("explain", *args).stdout
+    return {name: "not" not in how for name, how in re.findall(
+        r"^uprobe:[^:]+:(\S+) in .*\n.*\n  entry probe, ([^:]+):", text, re.MULTILINE)}
+
+
+@unprivileged
+def test_which_move(t):
+    program = t.copy(ENTRIES)
+    expected = {"copies": True, "overwrites": False, "loops": False, "faults": False,
+                "lends": False, "awkward": True}
+    probes = [f"uprobe:{program}:{name}" for name in expected]
+    equal(placements(t, *probes), expected)
+    equal(placements(t, "--exact-site", *probes), {name: name == "awkward" for name in expected})
+    assert placements(t, probes[1], "--count-by", "arg1")["overwrites"]
+
+
+def test_values_and_counts(t):
+    program = t.copy(ENTRIES)
+    names = ["overwrites", "loops", "lends", "awkward"]
+    result = t.attach(f"uprobe:{program}:copies(a, b, c, d, e, f, g, h, i)",
+                      *(f"uprobe:{program}:{name}(n)" for name in names),
+                      f"uretprobe:{program}:lends", "--", program)
+    equal(result.args[0], dict(zip("abcdefghi", range(1, 10))))
+    equal(sorted((event["probe"].split(":")[2], event["args"]["n"]) for event in result.events[1:]
+                 if "retval" not in event), sorted((name, 5) for name in names))
+    equal([event["retval"] for event in result.events if "retval" in event], [1])
+
+
+def test_a_call_that_crashes_is_seen(t):
+    program = t.copy(ENTRIES)
+    result = t.attach(f"uprobe:{program}:faults(at)", "--", program, "crash",
+                      status=128 + signal.SIGSEGV)
+    equal(result.args, [{"at": 0}])
+
+
+def test_registers_keep_the_exact_site(t):
+    program = t.copy(ENTRIES)
+    first = {"x86_64": "di", "aarch64": "r0"}[ARCH]
+    result = t.sdtrace("run", "-q", "-e", f'uprobe:{program}:copies {{ print(reg("{first}")); }}',
+                       "--", program)
+    equal(result.stdout.strip(), "1")
+
+
+def test_offsets(t):
+    program = t.copy(ENTRIES)
+    second = {"x86_64": 3, "aarch64": 4}[ARCH]
+    equal(len(t.attach(f"uprobe:{program}:loops+{second}", "--", program).events), 5)
+    for place, reason in (("loops+1", "inside the instruction at +0"), ("loops+999", "past")):
+        assert reason in t.sdtrace("attach", f"uprobe:{program}:{place}", "--", program,
+                                   status=1).stderr
+
+
+@unprivileged
+@only_on("x86_64")
+def test_a_vector_instruction_is_not_taken_for_a_jump(t):
+    assert "cannot probe the instruction" in t.sdtrace(
+        "explain", f"uprobe:{t.copy(VECTOR)}:main+1", status=1).stderr
+
+
+def calls(t, program, probe, *options):
+    """Each call's name, arguments and stack, with addresses held still."""
+    result = t.attach(probe, "--stack", "--buffer-size", "32M", *options, "--", program,
+                      preexec_fn=lambda: ctypes.CDLL(None).personality(ADDR_NO_RANDOMIZE))
+    equal(result.summary["lost"], 0)
+    return [(event["probe"], event["args"], event["stack_end"], event["stack"][0]["function"],
+             event["stack"][1:]) for event in result.events]
+
+
+def compare_placements(t, program, library, least):
+    probe = f"uprobe:{library}:*"
+    moved, exact = calls(t, program, probe), calls(t, program, probe, "--exact-site")
+    equal([call[0] for call in moved], [call[0] for call in exact])
+    for ours, theirs in zip(moved, exact):
+        equal(ours, theirs)
+    has_moved = placements(t, probe, "--", program)
+    reached = {call[0].split(":")[2] for call in moved}
+    assert sum(has_moved.get(name, False) for name in reached) >= least
+
+
+@only_on("host", "aarch64-6.12")
+def test_both_placements_agree_on_glibc(t):
+    compare_placements(t, t.copy(WORKLOAD), "libc", 20)
+
+
+@host_only
+def test_both_placements_agree_on_libssl(t):
+    compare_placements(t, t.copy(TLS_WORKLOAD), "libssl", 5)
