@@ -286,20 +286,22 @@ static void scan_near(struct code *code, struct range range)
 			scan_chunk(code, chunk);
 }
 
-/* Most of what a scan of x86 bytes finds is the inside of some other instruction. */
+/*
+ * Most of what a scan of x86 bytes finds is the inside of some other instruction. Decoding that
+ * starts a line earlier has long found its step.
+ */
 static bool is_real(struct code *code, const struct jump *jump)
 {
+	uint64_t address = jump->from - MIN(jump->from - code->text.start, LINE_SIZE);
 	struct instruction at = { 0 };
 	struct range range;
 
 	if (code->image->arch == &arch_aarch64)
 		return true;
-	if (!code_range_at(code, jump->from, &range))
-		return !code_range_at(code, jump->from - MIN(jump->from, LONGEST_INSTRUCTION),
-				      &range);
-	for (uint64_t address = range.start; address <= jump->from; address += at.size)
-		if (!code_decode(code, address, &at))
-			return true;
+	if (code_range_at(code, jump->from, &range))
+		address = MAX(address, range.start);
+	while (address <= jump->from)
+		address += code_decode(code, address, &at) ? at.size : 1;
 	return at.target == jump->to;
 }
 

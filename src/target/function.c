@@ -29,7 +29,9 @@ static void find_go_code(struct code *code)
 	/* With cgo there is C code too. Without the marks, what is safe for Go is safe for all. */
 	code->go = (struct range){ address_of(image, "runtime.text"),
 				   address_of(image, "runtime.etext") ?: UINT64_MAX };
-	code->go_uses_registers = !address_of(image, "runtime.morestack");
+	/* Since registers came into use, only the symbol table calls it runtime.morestack.abi0. */
+	code->go_uses_registers = !address_of(image, "runtime.morestack") ||
+				  address_of(image, "runtime.spillArgs");
 }
 
 const struct convention *function_convention(struct code *code, const struct function *function)

@@ -26,7 +26,6 @@ static const char *const unwinders[] = {
 	"*jump_fcontext",
 	"rust_panic",
 	"_ZN4core9panicking*",
-	"lua_yieldk",
 	NULL,
 };
 /* They leave no frame of the caller's to others, or they never come back at all. */
@@ -60,7 +59,7 @@ static const char *const return_address_users[] = {
 static bool is_listed(const char *name, const void *list)
 {
 	for (const char *const *glob = list; *glob; glob++)
-		if (!fnmatch(*glob, name, 0))
+		if ((**glob == '*' || **glob == *name) && !fnmatch(*glob, name, 0))
 			return true;
 	return false;
 }
@@ -68,7 +67,8 @@ static bool is_listed(const char *name, const void *list)
 struct callee {
 	uint64_t address; /* 0 if it is not in this file */
 	const char *name; /* or NULL */
-	bool is_import, is_tail;
+	bool is_tail;
+	bool unwinds, uses_return_address, is_harmless; /* by its name */
 };
 
 /* What one function does that matters here. */
@@ -83,12 +83,19 @@ static struct callee callee_of(struct code *code, const struct instruction *tran
 	const struct symbol *symbol = image_function_at(code->image, transfer->target);
 	struct callee callee = { .name = code_import_of(code, transfer),
 				 .is_tail = transfer->transfer != TRANSFER_CALL };
+	bool is_import = callee.name;
 
-	callee.is_import = callee.name;
-	if (!callee.is_import) {
+	if (!is_import) {
 		callee.address = transfer->target;
 		callee.name = symbol && callee.address ? symbol->name : NULL;
 	}
+	if (!callee.name)
+		return callee;
+	callee.unwinds = is_listed(callee.name, unwinders);
+	callee.uses_return_address = is_listed(callee.name, return_address_users);
+	/* A program's own function may have any name. */
+	callee.is_harmless = (is_import || !image_dynamic(code->image)->is_program) &&
+			     is_listed(callee.name, harmless);
 	return callee;
 }
 
@@ -173,16 +180,13 @@ static void enqueue(struct reach *reach, struct callee callee)
 
 	if (callee.address == reach->body->entry)
 		reach->hazard = "it is recursive, and the kernel drops returns past 64 levels";
-	else if (callee.name && (is_listed(callee.name, unwinders) ||
-				 (callee.is_tail && is_listed(callee.name, return_address_users))))
+	else if (callee.unwinds || (callee.is_tail && callee.uses_return_address))
 		reach->hazard =
 			arena_printf(arena, "it can reach %s, which a trampoline would break",
 				     symbol_spelling(callee.name, false, arena));
 	if (reach->hazard)
 		return;
-	/* A program's own function may have any name. */
-	if (callee.name && is_listed(callee.name, harmless) &&
-	    (callee.is_import || !image_dynamic(reach->body->code->image)->is_program)) {
+	if (callee.is_harmless) {
 		reach->is_ornate = true;
 		return;
 	}

@@ -1,5 +1,6 @@
 #include "target/function_ifunc.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -122,8 +123,8 @@ static uint64_t read_word(pid_t pid, uint64_t address, size_t size)
 	return word;
 }
 
-/* Leaves only the one that the process's loader has put in the file's own GOT, if it has. */
-static bool keep_chosen(struct code *code, uint64_t resolver, pid_t pid, struct functions *found)
+/* What the process's loader has put in the file's own GOT, or 0. */
+static uint64_t chosen_by_process(struct code *code, uint64_t resolver, pid_t pid)
 {
 	const struct image *image = code->image;
 	uint64_t slot = code_slot_of_ifunc(code, resolver), chosen = 0, start;
@@ -141,6 +142,23 @@ static bool keep_chosen(struct code *code, uint64_t resolver, pid_t pid, struct 
 		chosen = read_word(pid, start + slot, image->arch->word_size) - start;
 	}
 	mappings_free(&mappings);
+	return chosen;
+}
+
+/* We ourselves have the same processor, and often the same C library. */
+static uint64_t chosen_by_us(const struct image *image, const char *name)
+{
+	const char *own = dlsym(RTLD_DEFAULT, name);
+	Dl_info info;
+
+	if (!own || !dladdr(own, &info) ||
+	    strcmp(basename(info.dli_fname), basename(image->path)) != 0)
+		return 0;
+	return (uint64_t)(own - (const char *)info.dli_fbase);
+}
+
+static bool keep_only(struct functions *found, uint64_t chosen)
+{
 	vec_for_each(function, found) {
 		if (function->address == chosen) {
 			found->items[0] = *function;
@@ -158,11 +176,10 @@ const char *ifunc_implementations(struct code *code, const struct function *ifun
 	struct body body = { 0 };
 
 	examine_resolver(&resolution, &body);
-	/* We ourselves have the same processor, and often the same C library. */
-	if (!pid || !keep_chosen(code, ifunc->address, pid, &found->functions))
+	if (!pid || !keep_only(&found->functions, chosen_by_process(code, ifunc->address, pid)))
 		found->may_count_twice =
 			one_leads_to_another(code, &found->functions, &body) &&
-			!keep_chosen(code, ifunc->address, getpid(), &found->functions);
+			!keep_only(&found->functions, chosen_by_us(code->image, ifunc->name));
 	body_free(&body);
 	if (resolution.mentions_vdso)
 		return "it is an IFUNC that leads to the kernel's vDSO, where no probe can go; "

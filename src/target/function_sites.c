@@ -200,7 +200,7 @@ static void add_ifunc(struct siting *siting, const struct function *ifunc)
 		refuse(siting, problem);
 	else if (found.may_count_twice)
 		notice("the IFUNC %s has implementations that call each other, so a call may count "
-		       "twice; with -p only the one in use is probed",
+		       "twice; name the one in use instead",
 		       ifunc->name);
 	else if (is_single && siting->search->spec.kind == SITE_ENTRY)
 		notice("%s is an IFUNC: probing its implementation, which other functions may "

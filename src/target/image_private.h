@@ -51,5 +51,8 @@ Elf *image_mini_debug(struct image *image);
 /* Where the debug file of a build id is installed. */
 const char *build_id_path(const uint8_t *id, size_t size, struct arena *arena);
 
+/* Appends the functions that a Go runtime's own table has. */
+void image_add_go_symbols(struct image *image);
+
 /* The id's size, or 0. It lives as long as the Elf. */
 size_t build_id_of(Elf *elf, const uint8_t **build_id);

@@ -63,8 +63,9 @@ struct symbols image_symbols(struct image *image)
 		self->has_symbols = true;
 		add_table(self, image->elf, SHT_DYNSYM, 0);
 		if (!add_table(self, image->elf, SHT_SYMTAB, 0) &&
-		    !add_companion(self, image_debug_file(image)))
-			add_companion(self, image_mini_debug(image));
+		    !add_companion(self, image_debug_file(image)) &&
+		    !add_companion(self, image_mini_debug(image)))
+			image_add_go_symbols(image);
 	}
 	return (struct symbols){ self->symbols.items, self->symbols.count };
 }

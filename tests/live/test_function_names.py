@@ -1,5 +1,7 @@
 """Which functions a probe's text means."""
 
+import subprocess
+
 from harness import LIBC, Program, Recipe, cases, equal, host_only, only_on, unprivileged
 
 VERSIONS = "V1 { global: named*; chosen; versioned; local: *; }; V2 { global: versioned; } V1;"
@@ -84,7 +86,7 @@ def check_glibc_calls(result):
 
 
 def test_glibc_ifuncs_in_a_running_process(t):
-    client = t.start(t.copy(CLIENT), "ready")
+    client = t.start(t.copy(CLIENT), "ready", stdin=subprocess.PIPE)
     client.wait_for("ready")
     tracer = t.start_attach(*GLIBC_IFUNCS, "-p", client.pid)
     client.send("\n")

@@ -61,7 +61,7 @@ def test_unsafe_tail_calls_are_refused(t):
     probe = f"uretprobe:{program}:tail_by_pointer"
     assert "switches stacks" in refusal(t, probe, program)
     equal(len(t.attach("--unsafe", probe, "--", program, "tail_by_pointer").events), 8)
-    assert "return address" in refusal(t, "uretprobe:libc:_setjmp", program)
+    assert "__sigsetjmp" in refusal(t, "uretprobe:libc:_setjmp", program)
     assert "never returns" in refusal(t, "uretprobe:libc:exit", program)
 
 

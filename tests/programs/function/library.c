@@ -1,7 +1,7 @@
 /* A library with versions, an alias, an IFUNC, a hidden function and an inlined one. */
 #include "keep.h"
 
-volatile long sink;
+static volatile long sink, is_plain;
 
 KEEP long old_way(long n)
 {
@@ -38,6 +38,6 @@ static KEEP long clever_choice(long n)
 
 static long (*choose(void))(long)
 {
-	return sink ? plain_choice : clever_choice;
+	return is_plain ? plain_choice : clever_choice;
 }
 long chosen(long n) __attribute__((ifunc("choose")));
