@@ -23,7 +23,7 @@
 #define STAND_IN_PATH "/proc/self/fd/3"
 
 struct explained_image {
-	struct code *code;
+	struct file_code *code;
 	struct disassembler *disassembler; /* or NULL */
 	const char *why_no_text;
 	const char *path; /* by which the kernel can reach it from a line; or NULL */

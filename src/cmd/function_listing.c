@@ -6,7 +6,7 @@
 #include "target/function.h"
 
 struct lister {
-	struct code *code;
+	struct file_code *code;
 	struct c_types types;
 	struct buffer *out;
 	struct buffer text;
@@ -103,9 +103,9 @@ static int compare_names(const void *left, const void *right)
 int function_listing_write(struct image *image, struct functions *functions,
 			   enum listing_style style, struct writer *writer, struct error *err)
 {
-	struct code *code = code_new(image);
+	struct file_code *code = code_new(image);
 	struct lister lister = { code,
-				 { image->arch, .arena = &code->arena },
+				 { .arch = image->arch, .arena = &code->arena },
 				 .out = &writer->pending };
 	int result = 0;
 

@@ -13,9 +13,9 @@
 #define LONGEST_INSTRUCTION 15
 #define LONGEST_STUB 5 /* instructions in a PLT entry */
 
-struct code *code_new(struct image *image)
+struct file_code *code_new(struct image *image)
 {
-	struct code *code = xcalloc(1, sizeof(*code));
+	struct file_code *code = xcalloc(1, sizeof(*code));
 
 	code->image = image;
 	code->text.start = UINT64_MAX;
@@ -30,7 +30,7 @@ struct code *code_new(struct image *image)
 	return code;
 }
 
-void code_free(struct code *code)
+void code_free(struct file_code *code)
 {
 	if (!code)
 		return;
@@ -46,7 +46,7 @@ void code_free(struct code *code)
 }
 
 /* How many bytes of code there are from the address on. */
-static uint64_t room_at(const struct code *code, uint64_t address)
+static uint64_t room_at(const struct file_code *code, uint64_t address)
 {
 	const GElf_Phdr *segment = segments_at_address(&code->image->segments, address);
 
@@ -55,13 +55,13 @@ static uint64_t room_at(const struct code *code, uint64_t address)
 	return segment->p_filesz - (address - segment->p_vaddr);
 }
 
-const uint8_t *code_bytes(const struct code *code, uint64_t address, uint64_t size)
+const uint8_t *code_bytes(const struct file_code *code, uint64_t address, uint64_t size)
 {
 	return size && size <= room_at(code, address) ? image_bytes(code->image, address, size)
 						      : NULL;
 }
 
-bool code_decode(const struct code *code, uint64_t address, struct instruction *instruction)
+bool code_decode(const struct file_code *code, uint64_t address, struct instruction *instruction)
 {
 	size_t size = MIN(room_at(code, address), LONGEST_INSTRUCTION);
 	const uint8_t *bytes = code_bytes(code, address, size);
@@ -69,7 +69,7 @@ bool code_decode(const struct code *code, uint64_t address, struct instruction *
 	return bytes && instruction_decode(code->image->arch, bytes, size, address, instruction);
 }
 
-static int64_t word_at(const struct code *code, uint64_t address)
+static int64_t word_at(const struct file_code *code, uint64_t address)
 {
 	struct cursor cursor = cursor_over(image_bytes(code->image, address, 4), 4, false);
 
@@ -77,7 +77,7 @@ static int64_t word_at(const struct code *code, uint64_t address)
 }
 
 /* libdw does not tell an entry's extent. Linkers write the table in this one encoding. */
-static bool find_unwind_entry(const struct code *code, uint64_t address, struct range *range)
+static bool find_unwind_entry(const struct file_code *code, uint64_t address, struct range *range)
 {
 	enum {
 		USUAL_HEAD = 0x3b031b01,
@@ -108,7 +108,7 @@ static bool find_unwind_entry(const struct code *code, uint64_t address, struct 
 	       range_holds(*range, address);
 }
 
-bool code_range_at(struct code *code, uint64_t address, struct range *range)
+bool code_range_at(struct file_code *code, uint64_t address, struct range *range)
 {
 	const struct symbol *symbol = image_function_at(code->image, address);
 
@@ -118,7 +118,7 @@ bool code_range_at(struct code *code, uint64_t address, struct range *range)
 	return range_holds(*range, address);
 }
 
-bool code_frame_at(struct code *code, uint64_t address, int16_t *base, int64_t *offset)
+bool code_frame_at(struct file_code *code, uint64_t address, int16_t *base, int64_t *offset)
 {
 	Dwarf_Frame *frame;
 	Dwarf_Op *rule;
@@ -152,7 +152,7 @@ struct slot {
 	uint64_t resolver;
 };
 
-static bool read_relocation(const struct code *code, Elf_Data *data, int index, GElf_Rela *rela)
+static bool read_relocation(const struct file_code *code, Elf_Data *data, int index, GElf_Rela *rela)
 {
 	GElf_Rel rel;
 
@@ -164,7 +164,7 @@ static bool read_relocation(const struct code *code, Elf_Data *data, int index, 
 	return true;
 }
 
-static void add_slots(struct code *code, Elf_Data *data, Elf_Scn *symbols)
+static void add_slots(struct file_code *code, Elf_Data *data, Elf_Scn *symbols)
 {
 	Elf *elf = code->image->elf;
 	Elf_Data *entries = elf_getdata(symbols, NULL);
@@ -187,7 +187,7 @@ static void add_slots(struct code *code, Elf_Data *data, Elf_Scn *symbols)
 	}
 }
 
-static struct table *slots_of(struct code *code)
+static struct table *slots_of(struct file_code *code)
 {
 	Elf *elf = code->image->elf;
 	GElf_Shdr header;
@@ -201,7 +201,7 @@ static struct table *slots_of(struct code *code)
 	return &code->slots;
 }
 
-uint64_t code_slot_of_ifunc(struct code *code, uint64_t resolver)
+uint64_t code_slot_of_ifunc(struct file_code *code, uint64_t resolver)
 {
 	uint64_t address = 0;
 
@@ -211,7 +211,7 @@ uint64_t code_slot_of_ifunc(struct code *code, uint64_t resolver)
 	return address;
 }
 
-static const char *name_in_slot(struct code *code, const struct instruction *access, uint64_t page)
+static const char *name_in_slot(struct file_code *code, const struct instruction *access, uint64_t page)
 {
 	uint64_t address = access->reference;
 	const struct slot *slot;
@@ -224,7 +224,7 @@ static const char *name_in_slot(struct code *code, const struct instruction *acc
 	return slot ? slot->name : NULL;
 }
 
-const char *code_import_of(struct code *code, const struct instruction *transfer)
+const char *code_import_of(struct file_code *code, const struct instruction *transfer)
 {
 	struct instruction at, access = { 0 };
 	uint64_t address = transfer->target, page = 0;
@@ -249,7 +249,7 @@ const char *code_import_of(struct code *code, const struct instruction *transfer
 
 static void add_jump(void *context, uint64_t from, uint64_t to)
 {
-	struct code *code = context;
+	struct file_code *code = context;
 	uint32_t *first;
 
 	if (!range_holds(code->text, to))
@@ -259,7 +259,7 @@ static void add_jump(void *context, uint64_t from, uint64_t to)
 	*first = (uint32_t)code->jumps.count;
 }
 
-static void scan_chunk(struct code *code, uint64_t chunk)
+static void scan_chunk(struct file_code *code, uint64_t chunk)
 {
 	uint64_t start = code->text.start + chunk * CHUNK_SIZE;
 	uint64_t size = MIN(room_at(code, start), CHUNK_SIZE + LONGEST_INSTRUCTION);
@@ -270,7 +270,7 @@ static void scan_chunk(struct code *code, uint64_t chunk)
 		instruction_scan(code->image->arch, bytes, size, start, add_jump, code);
 }
 
-static void scan_near(struct code *code, struct range range)
+static void scan_near(struct file_code *code, struct range range)
 {
 	uint64_t size = code->text.end - code->text.start;
 	uint64_t first = (range.start - code->text.start) / CHUNK_SIZE;
@@ -290,7 +290,7 @@ static void scan_near(struct code *code, struct range range)
  * Most of what a scan of x86 bytes finds is the inside of some other instruction. Decoding that
  * starts a line earlier has long found its step.
  */
-static bool is_real(struct code *code, const struct jump *jump)
+static bool is_real(struct file_code *code, const struct jump *jump)
 {
 	uint64_t address = jump->from - MIN(jump->from - code->text.start, LINE_SIZE);
 	struct instruction at = { 0 };
@@ -305,7 +305,7 @@ static bool is_real(struct code *code, const struct jump *jump)
 	return at.target == jump->to;
 }
 
-bool code_is_entered(struct code *code, struct range targets, const struct range *own,
+bool code_is_entered(struct file_code *code, struct range targets, const struct range *own,
 		     size_t own_count)
 {
 	if (!range_holds(code->text, targets.start) || targets.end <= targets.start ||

@@ -21,7 +21,7 @@ struct jump {
 	uint32_t next; /* an index, plus one */
 };
 
-struct code {
+struct file_code {
 	struct image *image;
 	struct arena arena;
 	struct range text; /* from the first executable segment to the last */
@@ -42,31 +42,31 @@ struct code {
 	struct prototypes *prototypes;
 };
 
-struct code *code_new(struct image *image);
-void code_free(struct code *code);
+struct file_code *code_new(struct image *image);
+void code_free(struct file_code *code);
 
 /* The bytes at an address, if they are all in an executable segment. */
-const uint8_t *code_bytes(const struct code *code, uint64_t address, uint64_t size);
-bool code_decode(const struct code *code, uint64_t address, struct instruction *instruction);
+const uint8_t *code_bytes(const struct file_code *code, uint64_t address, uint64_t size);
+bool code_decode(const struct file_code *code, uint64_t address, struct instruction *instruction);
 
 /* The function that holds the address, by its symbol or else its unwind entry. */
-bool code_range_at(struct code *code, uint64_t address, struct range *range);
+bool code_range_at(struct file_code *code, uint64_t address, struct range *range);
 
 /* The canonical frame address there is base + offset. False if the file does not say. */
-bool code_frame_at(struct code *code, uint64_t address, int16_t *base, int64_t *offset);
+bool code_frame_at(struct file_code *code, uint64_t address, int16_t *base, int64_t *offset);
 
 /*
  * The name behind a jump or call through the GOT or to the PLT; "" for an IFUNC of the file itself;
  * NULL for any other transfer.
  */
-const char *code_import_of(struct code *code, const struct instruction *transfer);
+const char *code_import_of(struct file_code *code, const struct instruction *transfer);
 
 /* A GOT slot that the loader fills with what the resolver at that address returns, or 0. */
-uint64_t code_slot_of_ifunc(struct code *code, uint64_t resolver);
+uint64_t code_slot_of_ifunc(struct file_code *code, uint64_t resolver);
 
 /*
  * Whether code nearby, other than the ranges in `own`, jumps into `targets`. Functions written in
  * assembly do: mempcpy is a few instructions and a jump into memmove.
  */
-bool code_is_entered(struct code *code, struct range targets, const struct range *own,
+bool code_is_entered(struct file_code *code, struct range targets, const struct range *own,
 		     size_t own_count);

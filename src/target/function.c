@@ -16,7 +16,7 @@ static uint64_t address_of(struct image *image, const char *name)
 	return image_find_symbol(image, name, &symbol) ? 0 : symbol->address;
 }
 
-static void find_go_code(struct code *code)
+static void find_go_code(struct file_code *code)
 {
 	struct image *image = code->image;
 	GElf_Shdr header;
@@ -34,7 +34,7 @@ static void find_go_code(struct code *code)
 				  address_of(image, "runtime.spillArgs");
 }
 
-const struct convention *function_convention(struct code *code, const struct function *function)
+const struct convention *function_convention(struct file_code *code, const struct function *function)
 {
 	if (!code->knows_go)
 		find_go_code(code);
@@ -44,7 +44,7 @@ const struct convention *function_convention(struct code *code, const struct fun
 				code->go_uses_registers && !strstr(function->symbol, ".abi0"));
 }
 
-bool function_describe(struct code *code, const struct function *function,
+bool function_describe(struct file_code *code, const struct function *function,
 		       struct signature_source source, struct function_signature *signature)
 {
 	const char *symbol = function->symbol;

@@ -18,7 +18,7 @@ enum frame {
 	FRAME_IN_USE,
 };
 
-static enum frame frame_at(struct code *code, uint64_t address)
+static enum frame frame_at(struct file_code *code, uint64_t address)
 {
 	const struct arch *arch = code->image->arch;
 	int64_t offset, empty = arch == &arch_aarch64 ? 0 : arch->word_size;
@@ -164,7 +164,7 @@ static void find_parts(struct body *body)
 	}
 }
 
-void body_read(struct body *body, struct code *code, uint64_t entry, uint64_t size)
+void body_read(struct body *body, struct file_code *code, uint64_t entry, uint64_t size)
 {
 	struct range range = { entry, entry + size };
 

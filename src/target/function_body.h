@@ -6,7 +6,7 @@
 #define MAX_PARTS 8
 
 struct body {
-	struct code *code;
+	struct file_code *code;
 	uint64_t entry;
 	struct range parts[MAX_PARTS]; /* the first starts at the entry; the others are cold */
 	size_t part_count;
@@ -24,7 +24,7 @@ enum jump_kind {
 };
 
 /* `size` may be 0 for unknown. A body may be read into again; it starts zeroed. */
-void body_read(struct body *body, struct code *code, uint64_t entry, uint64_t size);
+void body_read(struct body *body, struct file_code *code, uint64_t entry, uint64_t size);
 void body_free(struct body *body);
 
 bool body_holds(const struct body *body, uint64_t address);

@@ -78,7 +78,7 @@ struct summary {
 	bool is_sound, uses_return_address, switches_stack, enters_kernel, restarts;
 };
 
-static struct callee callee_of(struct code *code, const struct instruction *transfer)
+static struct callee callee_of(struct file_code *code, const struct instruction *transfer)
 {
 	const struct symbol *symbol = image_function_at(code->image, transfer->target);
 	struct callee callee = { .name = code_import_of(code, transfer),
@@ -99,7 +99,7 @@ static struct callee callee_of(struct code *code, const struct instruction *tran
 	return callee;
 }
 
-static void note_frame_use(struct code *code, const struct instruction *at, struct summary *summary)
+static void note_frame_use(struct file_code *code, const struct instruction *at, struct summary *summary)
 {
 	const struct arch *arch = code->image->arch;
 	int16_t frame_pointer = arch == &arch_i386 ? 5 : 6, base;
@@ -125,7 +125,7 @@ static void note_frame_use(struct code *code, const struct instruction *at, stru
 
 static struct summary *summarise(const struct body *body)
 {
-	struct code *code = body->code;
+	struct file_code *code = body->code;
 	struct summary *summary = arena_new(&code->arena, struct summary);
 	VEC(struct callee) callees = { 0 };
 
@@ -149,7 +149,7 @@ static struct summary *summarise(const struct body *body)
 	return summary;
 }
 
-static const struct summary *summary_at(struct code *code, uint64_t address)
+static const struct summary *summary_at(struct file_code *code, uint64_t address)
 {
 	struct summary *summary = table_get(&code->call_summaries, &address, sizeof(address));
 	struct body body = { 0 };
@@ -219,7 +219,7 @@ static void visit(struct reach *reach, const struct summary *summary, bool share
 
 static void walk(struct reach *reach, const struct instruction *from)
 {
-	struct code *code = reach->body->code;
+	struct file_code *code = reach->body->code;
 
 	if (from) {
 		enqueue(reach, callee_of(code, from));

@@ -13,7 +13,7 @@
 #define MOST_HELPERS 4
 
 struct resolution {
-	struct code *code;
+	struct file_code *code;
 	const struct function *ifunc;
 	struct functions *found;
 	bool mentions_vdso;
@@ -95,7 +95,7 @@ static void examine_resolver(struct resolution *resolution, struct body *body)
 	}
 }
 
-static bool one_leads_to_another(struct code *code, const struct functions *found,
+static bool one_leads_to_another(struct file_code *code, const struct functions *found,
 				 struct body *body)
 {
 	vec_for_each(function, found) {
@@ -124,7 +124,7 @@ static uint64_t read_word(pid_t pid, uint64_t address, size_t size)
 }
 
 /* What the process's loader has put in the file's own GOT, or 0. */
-static uint64_t chosen_by_process(struct code *code, uint64_t resolver, pid_t pid)
+static uint64_t chosen_by_process(struct file_code *code, uint64_t resolver, pid_t pid)
 {
 	const struct image *image = code->image;
 	uint64_t slot = code_slot_of_ifunc(code, resolver), chosen = 0, start;
@@ -169,7 +169,7 @@ static bool keep_only(struct functions *found, uint64_t chosen)
 	return false;
 }
 
-const char *ifunc_implementations(struct code *code, const struct function *ifunc, pid_t pid,
+const char *ifunc_implementations(struct file_code *code, const struct function *ifunc, pid_t pid,
 				  struct implementations *found)
 {
 	struct resolution resolution = { code, ifunc, &found->functions, false };

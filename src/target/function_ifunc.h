@@ -13,5 +13,5 @@ struct implementations {
  * Finds the implementation that process `pid` uses, or without one all that the resolver may
  * choose. It runs none of the file's code. Returns NULL, or why they cannot be probed.
  */
-const char *ifunc_implementations(struct code *code, const struct function *ifunc, pid_t pid,
+const char *ifunc_implementations(struct file_code *code, const struct function *ifunc, pid_t pid,
 				  struct implementations *found);

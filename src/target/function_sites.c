@@ -16,7 +16,7 @@ struct siting {
 	struct search *search;
 	const struct target_options *options;
 	struct arena *arena;
-	struct code *code;
+	struct file_code *code;
 	struct c_types types;
 	struct table taken;	   /* the addresses of the functions that have sites */
 	struct argument_list list; /* the user's, without retval */
@@ -388,7 +388,7 @@ static void take_list(struct siting *siting)
 			siting->least_count = i + 1;
 }
 
-static struct code *code_of(struct target *target, struct image *image)
+static struct file_code *code_of(struct target *target, struct image *image)
 {
 	struct table_entry *entry = table_intern(&target->codes, &image, sizeof(struct image *));
 
@@ -399,7 +399,7 @@ int function_find_sites(struct search *search, struct image *image, struct error
 {
 	struct target *target = search->target;
 	struct siting siting = { search, target->options, &target->arena, code_of(target, image),
-				 .types = { image->arch, &target->arena } };
+				 .types = { .arch = image->arch, .arena = &target->arena } };
 	size_t first = search->sites.count;
 
 	(void)err;

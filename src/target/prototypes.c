@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include "base/table.h"
-#include "sdt/segments.h"
 
 struct unit {
 	Dwarf_Die die;
@@ -56,36 +55,27 @@ static int compare_ranges(const void *left, const void *right)
 static void index_units(struct prototypes *self)
 {
 	Dwarf_CU *unit = NULL;
-	Dwarf_Die die, split;
-	uint8_t type;
+	Dwarf_Die die;
 
-	while (!dwarf_get_units(self->dwarf, unit, &unit, NULL, &type, &die, &split)) {
+	/* Split units are left alone: libdw would open whatever path the file names. */
+	while (!dwarf_get_units(self->dwarf, unit, &unit, NULL, NULL, &die, NULL)) {
 		Dwarf_Addr base, start, end;
 
 		for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
 			if (start)
 				vec_push(&self->ranges, { start, end, self->units.count });
 		vec_push(&self->units,
-			 { .die = type == DW_UT_skeleton && split.addr ? split : die });
+			 { .die = die });
 	}
 	vec_sort(&self->ranges, compare_ranges);
-}
-
-static bool has_dwarf(Elf *elf)
-{
-	GElf_Shdr header;
-
-	return section_find(elf, ".debug_info", &header) ||
-	       section_find(elf, ".zdebug_info", &header);
 }
 
 struct prototypes *prototypes_new(struct image *image)
 {
 	struct prototypes *self = xcalloc(1, sizeof(*self));
-	Elf *elf = has_dwarf(image->elf) ? image->elf : image_debug_file(image);
 
 	self->arch = image->arch;
-	self->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	self->dwarf = image_dwarf(image);
 	if (self->dwarf)
 		index_units(self);
 	return self;
@@ -95,7 +85,6 @@ void prototypes_free(struct prototypes *prototypes)
 {
 	if (!prototypes)
 		return;
-	dwarf_end(prototypes->dwarf);
 	vec_free(&prototypes->units);
 	vec_free(&prototypes->ranges);
 	table_free(&prototypes->functions);

@@ -11,7 +11,7 @@ struct target {
 	struct arena arena; /* holds the sites */
 	struct files *files;
 	struct signatures signatures;
-	struct table codes; /* an image's address to its struct code */
+	struct table codes; /* an image's address to its struct file_code */
 	struct hazards hazards;
 };
 
