@@ -46,6 +46,13 @@ VERIFIED_ONCE(3) long blob_copy(uint64_t to, uint64_t from, uint64_t capacity)
 	return header.length;
 }
 
+VERIFIED_ONCE(3) long blob_prefix(uint64_t to, uint64_t from, uint64_t length)
+{
+	if (blob_copy(to, from, length) == (long)length)
+		((struct blob *)in_scratch(to))->flags &= ~BLOB_CUT;
+	return 0;
+}
+
 VERIFIED_ONCE(3) long blob_append(uint64_t to, uint64_t from, uint64_t capacity)
 {
 	struct blob *blob = in_scratch(to);

@@ -36,6 +36,17 @@ struct aggregation {
 	uint64_t buckets[];
 };
 
+/*
+ * A time series has a ring of these in place of buckets. The hit that starts an interval turns its
+ * slot to the other side, which is already zeroed, so no thread waits and no sample is lost.
+ */
+struct series_slot {
+	uint64_t stamp; /* the interval's number on the TAI clock, times 2, plus the side in use */
+	struct series_cell {
+		uint64_t count, value; /* the last sample, the total, or as `least` or `most` */
+	} sides[2];
+};
+
 /* Makes signed and unsigned numbers sort as unsigned ones. It is its own inverse. */
 static inline uint64_t order_key(uint64_t number, int is_signed)
 {

@@ -56,3 +56,19 @@ uint64_t map_apply(uint64_t *cell, uint64_t operand, uint64_t how)
 	bpf_loop(MOST_ITERATIONS, try_to_apply, &exchange, 0);
 	return exchange.old;
 }
+
+/* Where this moment's samples go. */
+struct series_cell *series_cell_now(struct series_slot *slots, uint64_t count, uint64_t interval_ns)
+{
+	uint64_t now = bpf_ktime_get_tai_ns() / interval_ns;
+	struct series_slot *slot = &slots[at_most(now % count, count - 1)];
+	uint64_t stamp = *(volatile uint64_t *)&slot->stamp;
+
+	if (stamp / 2 < now) {
+		uint64_t turned = now * 2 + (~stamp & 1);
+
+		if (__sync_val_compare_and_swap(&slot->stamp, stamp, turned) == stamp)
+			slot->sides[stamp & 1] = (struct series_cell){ 0 };
+	}
+	return &slot->sides[*(volatile uint64_t *)&slot->stamp & 1];
+}

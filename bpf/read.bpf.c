@@ -8,6 +8,7 @@
 
 /* No architecture that we run on has smaller pages. */
 #define PAGE_SIZE 4096
+#define COMM_SIZE 16
 
 #define AND_AWAKE(name, arguments, parameters, call)          \
 	VERIFIED_ONCE(arguments) long name parameters         \
@@ -161,18 +162,37 @@ AND_AWAKE(read_string, 5,
 	  (uint64_t hit, uint64_t to, uint64_t address, uint64_t limit, uint64_t room),
 	  string_at(may_sleep, hit, to, address, limit, room))
 
-long thread_pointer_64(uint64_t field_offset)
+/* A field of the current thread's task_struct. */
+long task_word(uint64_t field_offset)
 {
-	long base = 0;
+	long word = 0;
 
-	bpf_probe_read_kernel(&base, sizeof(base), (char *)bpf_get_current_task() + field_offset);
-	return base;
+	bpf_probe_read_kernel(&word, sizeof(word), (char *)bpf_get_current_task() + field_offset);
+	return word;
 }
 
 /* A 32-bit C library keeps it as the base of the thread's first segment descriptor. */
 long thread_pointer_32(uint64_t field_offset)
 {
-	uint64_t descriptor = thread_pointer_64(field_offset);
+	uint64_t descriptor = task_word(field_offset);
 
 	return (long)((descriptor >> 16 & 0xffffff) | (descriptor >> 56) << 24);
+}
+
+long parent_pid(uint64_t parent_offset, uint64_t tgid_offset)
+{
+	long pid = 0;
+
+	bpf_probe_read_kernel(&pid, 4, (char *)task_word(parent_offset) + tgid_offset);
+	return pid;
+}
+
+VERIFIED_ONCE(3) long read_process_comm(uint64_t to, uint64_t leader_offset, uint64_t comm_offset)
+{
+	struct blob *blob = in_scratch(to);
+	long size = bpf_probe_read_kernel_str(blob->bytes, COMM_SIZE,
+					      (char *)task_word(leader_offset) + comm_offset);
+
+	*blob = (struct blob){ .length = size > 0 ? size - 1 : 0 };
+	return 0;
 }

@@ -47,6 +47,13 @@ VERIFIED_ONCE(0) uint64_t current_pid_tgid(void)
 	       id_in_namespace(task);
 }
 
+uint64_t parent_pid_in_namespace(uint64_t parent_offset)
+{
+	uint64_t parent = read_kernel(bpf_get_current_task() + parent_offset, 8);
+
+	return id_in_namespace(read_kernel(parent + scope.group_leader_offset, 8));
+}
+
 /* Run once by sdtrace itself. */
 int scope_learn_namespace(void)
 {

@@ -26,6 +26,13 @@ struct timer {
 	void *context;
 };
 
+struct listener {
+	int signal;
+	sig_atomic_t answered;
+	loop_callback fire;
+	void *context;
+};
+
 struct loop {
 	const struct target_options *target;
 	struct loop_options options;
@@ -33,6 +40,7 @@ struct loop {
 	int epoll_fd, pid_fd;
 	bool target_has_exited, is_over;
 	VEC(struct timer) timers;
+	VEC(struct listener) listeners;
 };
 
 /* All that the signal handlers can reach. */
@@ -41,6 +49,7 @@ static volatile struct {
 	uint64_t first_signal_ns;
 	uint32_t *is_active;
 	pid_t command_pid;
+	sig_atomic_t counts[NSIG];
 } signalled;
 
 static void switch_off(void)
@@ -180,6 +189,31 @@ void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, v
 		 (struct timer){ .period_ns = period_ns, .fire = fire, .context = context });
 }
 
+static void count_signal(int number)
+{
+	signalled.counts[number]++;
+}
+
+void loop_add_signal(struct loop *loop, int number, loop_callback fire, void *context)
+{
+	vec_push(&loop->listeners, (struct listener){ number, 0, fire, context });
+	catch_signal(number, count_signal);
+}
+
+static int answer_signals(struct loop *loop, struct error *err)
+{
+	int result = 0;
+
+	vec_for_each(listener, &loop->listeners) {
+		if (result || signalled.is_stopping ||
+		    listener->answered == signalled.counts[listener->signal])
+			continue;
+		listener->answered++;
+		result = listener->fire(listener->context, err);
+	}
+	return result;
+}
+
 static struct timer *next_timer(struct loop *loop)
 {
 	struct timer *next = NULL;
@@ -266,6 +300,8 @@ int loop_run(struct loop *loop, const struct loop_client *client, struct error *
 		result = client->poll(client->context, err);
 		if (!result)
 			result = fire_next_timer(loop, err);
+		if (!result)
+			result = answer_signals(loop, err);
 		loop->is_over = target_is_over(loop, client);
 	}
 	set_alarm(0);
@@ -297,6 +333,7 @@ void loop_free(struct loop *loop)
 	if (loop->epoll_fd >= 0)
 		close(loop->epoll_fd);
 	vec_free(&loop->timers);
+	vec_free(&loop->listeners);
 	free(loop->command.path);
 	free(loop);
 }

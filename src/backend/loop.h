@@ -49,6 +49,8 @@ bool loop_is_stopping(const struct loop *loop);
 int loop_watch(struct loop *loop, int fd, struct error *err);
 /* Timers start with loop_run(), and those that are due together fire in this order. */
 void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, void *context);
+/* Catches the signal from now on. loop_run() fires once for each that has come. */
+void loop_add_signal(struct loop *loop, int number, loop_callback fire, void *context);
 
 /* Releases a COMMAND, and returns 0 when the run is over. */
 int loop_run(struct loop *loop, const struct loop_client *client, struct error *err);

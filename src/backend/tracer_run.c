@@ -201,6 +201,10 @@ static int begin(struct tracer *tracer, struct error *err)
 {
 	int result;
 
+	vec_for_each(timed, &tracer->timed) {
+		if (timed->probe->kind == PROBE_SIGNAL)
+			loop_add_signal(tracer->loop, timed->probe->signal, run_timed, timed);
+	}
 	tracer->control->start_ns = clock_now();
 	result = run_all(tracer, PROBE_BEGIN, err);
 	if (!verdict(tracer, result))

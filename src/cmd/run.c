@@ -161,7 +161,7 @@ static bool ends_at_once(const struct run *run)
 
 	script_probes(run->script, &probe_count);
 	vec_for_each(handler, &run->script->handlers)
-		if ((*handler)->timed && (*handler)->timed->kind == PROBE_INTERVAL)
+		if ((*handler)->timed && (*handler)->timed->kind > PROBE_END)
 			return false;
 	return !probe_count && !target->command && !target->pid &&
 	       !run->options.tracer.loop.duration_ns;

@@ -54,6 +54,36 @@ static void gen_elapsed(struct generator *g)
 	emit_alu(&g->as, BPF_SUB, R0, R1);
 }
 
+static void pass_task_offset(struct generator *g, const struct node *node, enum reg to,
+			     const char *field)
+{
+	const struct plan_options *options = &g->plan->options;
+	long offset = 0;
+
+	if (options->kernel_offset)
+		offset = options->kernel_offset(options->context, "task_struct", field);
+	if (offset < 0)
+		gen_refuse(g, node->span, "this needs the kernel's BTF (CONFIG_DEBUG_INFO_BTF)");
+	emit_number(&g->as, to, offset);
+}
+
+static void gen_parent_pid(struct generator *g, const struct node *node)
+{
+	pass_task_offset(g, node, R1, "real_parent");
+	if (g->plan->options.in_pid_namespace)
+		return emit_call(&g->as, "parent_pid_in_namespace");
+	pass_task_offset(g, node, R2, "tgid");
+	emit_call(&g->as, "parent_pid");
+}
+
+static void gen_process_comm(struct generator *g, const struct node *node, uint32_t place)
+{
+	frame_offset(g, R1, place);
+	pass_task_offset(g, node, R2, "group_leader");
+	pass_task_offset(g, node, R3, "comm");
+	emit_call(&g->as, "read_process_comm");
+}
+
 /* The text of every site that was bound with this one, as blobs of one size, by binding. */
 struct text_table {
 	const char *map;
@@ -204,6 +234,17 @@ static void gen_strcat(struct generator *g, const struct node *node, uint32_t pl
 	emit_call(&g->as, "blob_append");
 }
 
+static void gen_prefix(struct generator *g, const struct node *node, uint32_t place)
+{
+	uint32_t whole = gen_place(g, node->children[0]);
+
+	gen_scalar(g, node->children[1]);
+	emit_move(&g->as, R3, R0);
+	frame_offset(g, R1, place);
+	frame_offset(g, R2, whole);
+	emit_call(&g->as, "blob_prefix");
+}
+
 static void gen_stack(struct generator *g, const struct node *node, uint32_t place)
 {
 	if (g->scope.in_map_loop || g->scope.depth > DEEPEST_STACK_LOOP)
@@ -250,6 +291,10 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 	case BUILTIN_COMM:
 		pass_place(g, R1, place);
 		return emit_call(as, "read_comm");
+	case BUILTIN_PROCESS_COMM:
+		return gen_process_comm(g, node, place);
+	case BUILTIN_PARENT_PID:
+		return gen_parent_pid(g, node);
 	case BUILTIN_LOAD_BIAS:
 		return frame_load(g, R0, g->scope.body->fetched[FETCH_LOAD_BIAS]);
 	case BUILTIN_SITE_TEXT:
@@ -259,6 +304,8 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 		return gen_read_blob(g, node, place);
 	case BUILTIN_LENGTH:
 		return emit_load(as, 4, R0, FRAME, (int32_t)gen_place(g, node->children[0]));
+	case BUILTIN_PREFIX:
+		return gen_prefix(g, node, place);
 	case BUILTIN_STRNCMP:
 		return gen_on_two_blobs(g, node, "blobs_differ");
 	case BUILTIN_STRSTR:

@@ -326,7 +326,7 @@ void gen_timed_program(struct generator *g, const struct handler *handler)
 	body->handler = handler;
 	body->checks_record_room = reserve_record(g, &survey);
 	emit_function(&g->as, "sdtrace_timed", -1);
-	emit_number(&g->as, R1, handler->timed->kind != PROBE_INTERVAL);
+	emit_number(&g->as, R1, handler->timed->kind <= PROBE_END);
 	emit_call(&g->as, "hit_begin_timed");
 	emit_move(&g->as, FRAME_OFFSET, R0);
 	frame_enter(g);

@@ -23,7 +23,7 @@ static void load_thread_pointer(struct generator *g, const struct arch *arch)
 				  "a thread-local argument needs the kernel's BTF "
 				  "(CONFIG_DEBUG_INFO_BTF); use --backend tracefs for the others");
 	emit_number(&g->as, R1, offset);
-	emit_call(&g->as, is_32_bit ? "thread_pointer_32" : "thread_pointer_64");
+	emit_call(&g->as, is_32_bit ? "thread_pointer_32" : "task_word");
 }
 
 static void gen_sum(struct generator *g, const struct arch *arch, const struct operand *operand)

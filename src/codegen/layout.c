@@ -27,11 +27,7 @@ static uint32_t take_state(struct plan_layout *layout, uint32_t bytes)
 
 static uint32_t own_value_size(const struct map *map)
 {
-	if (map->kind == MAP_PLAIN)
-		return type_storage(map->value);
-	if (map->kind == MAP_COUNT)
-		return offsetof(struct aggregation, total);
-	return sizeof(struct aggregation) + map_bucket_count(map) * sizeof(uint64_t);
+	return map->kind == MAP_PLAIN ? type_storage(map->value) : aggregation_size(map);
 }
 
 static uint32_t entry_limit(const struct map *map)
@@ -44,7 +40,7 @@ static uint32_t entry_limit(const struct map *map)
 	return map->is_reset && !map->evicts ? entries * 2 : entries;
 }
 
-static struct map_layout lay_out_map(struct plan *plan, const struct map *map)
+static struct map_layout lay_out_map(struct plan *plan, const struct map *map, uint32_t epoch_word)
 {
 	struct plan_layout *layout = plan->layout;
 	uint32_t size = own_value_size(map), key_size = map->key ? type_storage(map->key) : 0;
@@ -64,8 +60,7 @@ static struct map_layout lay_out_map(struct plan *plan, const struct map *map)
 	laid.key_size = (map->is_reset ? 8 : 0) + (laid.has_digest ? DIGEST_SIZE : key_size);
 	if (laid.has_digest)
 		laid.value_size += 8 + key_size;
-	if (map->is_reset)
-		laid.state_word = take_state(layout, 8);
+	laid.state_word = epoch_word;
 	vec_push(&plan->maps, { .name = laid.name,
 				.type = map->evicts ? BPF_MAP_TYPE_LRU_HASH : BPF_MAP_TYPE_HASH,
 				.key_size = laid.key_size,
@@ -80,8 +75,18 @@ void layout_add_new(struct plan *plan)
 	struct plan_layout *layout = plan->layout;
 	const struct script *script = plan->script;
 
-	while (layout->maps.count < script->maps.count)
-		vec_push(&layout->maps, lay_out_map(plan, script->maps.items[layout->maps.count]));
+	for (size_t i = 0; i < script->maps.count; i++) {
+		const struct map *map = script->maps.items[i];
+		struct map_layout *laid;
+
+		if (i == layout->maps.count)
+			vec_push(&layout->maps,
+				 { .is_pending = true,
+				   .state_word = map->is_reset ? take_state(layout, 8) : 0 });
+		laid = &layout->maps.items[i];
+		if (laid->is_pending && !map->is_pending)
+			*laid = lay_out_map(plan, map, laid->state_word);
+	}
 	while (layout->dropped_words.count < script->actions.count) {
 		const struct action *action = script->actions.items[layout->dropped_words.count];
 

@@ -21,6 +21,7 @@
 struct map_layout {
 	const char *name; /* of the hash map; NULL for a map that lives in the state */
 	bool has_digest;
+	bool is_pending;     /* as its map was: there is nothing yet but the epoch */
 	uint32_t state_word; /* its value if it lives there, else its epoch */
 	uint32_t key_size, value_size;
 	uint32_t present_offset; /* of a word that is not 0 once there is a value */

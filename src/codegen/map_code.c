@@ -196,6 +196,8 @@ void gen_map_value(struct generator *g, const struct map *map, enum reg entry, u
 
 	if (map->kind == MAP_PLAIN && !type_is_scalar(map->value))
 		return gen_copy(g, FRAME, place, entry, 0, type_storage(map->value));
+	if (map->kind >= MAP_STATS)
+		return gen_copy(g, FRAME, place, entry, 0, aggregation_size(map));
 	emit_load(as, 8, R0, entry, map->kind == MAP_SUM ? AGGREGATION(total) : 0);
 	if (map->kind == MAP_PLAIN)
 		return gen_extend(g, R0, map->value);
@@ -341,13 +343,44 @@ static void count_in_bucket(struct generator *g, const struct map *map, uint32_t
 	emit_atomic(as, BPF_ADD, R1, AGGREGATION(buckets), R2);
 }
 
-static void keep_extreme(struct generator *g, const struct map *map, uint32_t sample, bool is_least)
+/* In the word at `offset` from HELD. */
+static void keep_extreme(struct generator *g, const struct map *map, uint32_t sample,
+			 int32_t offset, bool is_least)
 {
 	emit_move(&g->as, R1, HELD);
-	emit_alu_number(&g->as, BPF_ADD, R1, is_least ? AGGREGATION(least) : AGGREGATION(most));
+	emit_alu_number(&g->as, BPF_ADD, R1, offset);
 	frame_load(g, R2, sample);
 	flip_extreme(g, R2, map, is_least);
 	emit_call(&g->as, "map_raise");
+}
+
+static void count_sample(struct generator *g)
+{
+	emit_number(&g->as, R1, 1);
+	emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(count), R1);
+}
+
+/* Moves HELD on to the interval's cell, which starts with a count as the entry does. */
+static void add_to_series(struct generator *g, const struct map *map, uint32_t sample)
+{
+	const int32_t value = offsetof(struct series_cell, value);
+	enum map_kind kind = map->series.kind;
+	struct assembler *as = &g->as;
+
+	count_sample(g);
+	emit_move(as, R1, HELD);
+	emit_alu_number(as, BPF_ADD, R1, AGGREGATION(buckets));
+	emit_number(as, R2, series_slot_count(map));
+	emit_number(as, R3, map->series.interval_ns);
+	emit_call(as, "series_cell_now");
+	emit_move(as, HELD, R0);
+	if (kind == MAP_MIN || kind == MAP_MAX)
+		return keep_extreme(g, map, sample, value, kind == MAP_MIN);
+	frame_load(g, R1, sample);
+	if (kind == MAP_PLAIN)
+		emit_store(as, 8, HELD, value, R1);
+	else
+		emit_atomic(as, BPF_ADD, HELD, value, R1);
 }
 
 /* The count is raised last: a reader that sees it has a sample to go with it. */
@@ -365,15 +398,16 @@ static void gen_sample(struct generator *g, const struct node *node)
 	if (is_histogram)
 		count_in_bucket(g, map, sample);
 	if (map->kind == MAP_MIN || keeps_all)
-		keep_extreme(g, map, sample, true);
+		keep_extreme(g, map, sample, AGGREGATION(least), true);
 	if (map->kind == MAP_MAX || keeps_all)
-		keep_extreme(g, map, sample, false);
+		keep_extreme(g, map, sample, AGGREGATION(most), false);
 	if (map->kind == MAP_SUM || map->kind == MAP_AVG || map->kind == MAP_STATS || keeps_all) {
 		frame_load(g, R1, sample);
 		emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(total), R1);
 	}
-	emit_number(&g->as, R1, 1);
-	emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(count), R1);
+	if (map->kind == MAP_TSERIES)
+		add_to_series(g, map, sample);
+	count_sample(g);
 	finish_update(g, node, &refusals);
 }
 

@@ -135,6 +135,9 @@ static void read_aggregation(const struct map *map, const struct aggregation *st
 		entry->total = map->kind == MAP_MIN ? entry->least : entry->most;
 	if (map_bucket_count(map))
 		entry->buckets = arena_copy(arena, stored->buckets, map_bucket_count(map) * 8UL);
+	if (series_slot_count(map))
+		entry->slots = arena_copy(arena, stored->buckets,
+					  series_slot_count(map) * sizeof(struct series_slot));
 }
 
 static bool was_zeroed(const struct walk *walk)
@@ -172,12 +175,24 @@ int results_read_map(struct results *results, const struct map *map, uint64_t ep
 	struct walk walk = start_walk(results, map, epoch);
 
 	*contents = (struct map_contents){ 0 };
+	if (walk.layout->is_pending)
+		return 0;
 	walk.visit = add_entry;
 	walk.context = contents;
 	if (walk.layout->name)
 		return walk_entries(&walk, err);
 	add_entry(&walk, "", (const char *)&results->state[walk.layout->state_word]);
 	return 0;
+}
+
+void results_read_entry(const struct action_record *record, struct map_contents *contents)
+{
+	struct map_entry entry = { .key = record->fields[1] };
+
+	*contents = (struct map_contents){ 0 };
+	read_aggregation(record->action->map, record->fields[0].bytes, &entry, &contents->arena);
+	if (entry.count)
+		vec_push(&contents->entries, entry);
 }
 
 void map_contents_free(struct map_contents *contents)
@@ -230,6 +245,8 @@ int store_reset(struct results *results, const struct map *map, uint64_t epoch, 
 	struct walk walk = start_walk(results, map, epoch);
 	int status;
 
+	if (walk.layout->is_pending)
+		return 0;
 	if (!walk.layout->name) {
 		reset_in_state(&walk, keeps_keys);
 		return 0;
@@ -262,6 +279,8 @@ int store_past_epochs(struct results *results, const struct map *map, struct epo
 	struct table seen = { 0 };
 	int status;
 
+	if (walk.layout->is_pending)
+		return 0;
 	walk.epoch = EPOCH_NOW;
 	walk.visit = note_epoch;
 	walk.context = &seen;

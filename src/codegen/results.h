@@ -31,7 +31,8 @@ struct map_entry {
 	uint64_t count;
 	uint64_t total;	      /* sum, avg, stats, internal hist: the sum; min, max: the extreme */
 	uint64_t least, most; /* internal hist: the extreme samples */
-	const uint64_t *buckets; /* map_bucket_count() of them */
+	const uint64_t *buckets;	 /* map_bucket_count() of them */
+	const struct series_slot *slots; /* series_slot_count() of them */
 };
 
 struct map_contents {
@@ -86,6 +87,8 @@ int results_catch_up(struct results *results, action_handler handle, void *conte
 /* The entries, in no order, as they stood at an action's epoch. */
 int results_read_map(struct results *results, const struct map *map, uint64_t epoch,
 		     struct map_contents *contents, struct error *err);
+/* The entry that an ACTION_PRINT_ENTRY holds, unless it has no samples. */
+void results_read_entry(const struct action_record *record, struct map_contents *contents);
 void map_contents_free(struct map_contents *contents);
 
 /* Appends the failures that have a count. */

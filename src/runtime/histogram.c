@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "bpf/buckets.h"
+#include "runtime/value.h"
 #include "script/buckets.h"
 
 #define LABEL_WIDTH 16
@@ -38,14 +39,6 @@ static struct range bucket_range(const struct map *map, uint32_t bucket)
 	return range;
 }
 
-static void add_bound(__int128 bound, struct buffer *out)
-{
-	if (bound < 0)
-		buffer_add_signed(out, (int64_t)bound);
-	else
-		buffer_add_unsigned(out, (uint64_t)bound);
-}
-
 /* hist() abbreviates only what still shows its k bits; lhist() only steps of whole kibibytes. */
 static void add_short_bound(const struct map *map, __int128 bound, struct buffer *out)
 {
@@ -57,7 +50,7 @@ static void add_short_bound(const struct map *map, __int128 bound, struct buffer
 		suffixes = "";
 	for (; suffixes[scale] && bound >= least && bound % 1024 == 0; scale++)
 		bound /= 1024;
-	add_bound(bound, out);
+	value_wide_number(bound, out);
 	if (scale)
 		buffer_add_byte(out, suffixes[scale - 1]);
 }
@@ -135,12 +128,12 @@ void histogram_json(const struct map *map, const uint64_t *counts, uint64_t divi
 		buffer_add_text(out, i == extent.first ? "{" : ", {");
 		if (range.has_start) {
 			buffer_add_text(out, "\"min\": ");
-			add_bound(range.start, out);
+			value_wide_number(range.start, out);
 			buffer_add_text(out, ", ");
 		}
 		if (range.has_end) {
 			buffer_add_text(out, "\"max\": ");
-			add_bound(range.end - 1, out);
+			value_wide_number(range.end - 1, out);
 			buffer_add_text(out, ", ");
 		}
 		buffer_printf(out, "\"count\": %" PRIu64 "}", counts[i] / divisor);

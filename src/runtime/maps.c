@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "runtime/histogram.h"
+#include "runtime/series.h"
 #include "script/buckets.h"
 
 /* An entry, with every other that has a key that reads the same. */
@@ -25,6 +26,11 @@ static bool is_histogram(const struct map *map)
 	return map->kind == MAP_HIST || map->kind == MAP_LHIST;
 }
 
+static bool is_chart(const struct map *map)
+{
+	return is_histogram(map) || map->kind == MAP_TSERIES;
+}
+
 static bool holds_numbers(const struct map *map)
 {
 	return map->kind != MAP_PLAIN ||
@@ -40,7 +46,7 @@ static __int128 rank_of(const struct map *map, const struct map_entry *entry)
 {
 	if (!holds_numbers(map))
 		return 0;
-	if (map->kind == MAP_COUNT || is_histogram(map))
+	if (map->kind == MAP_COUNT || is_chart(map))
 		return entry->count;
 	if (map->kind == MAP_AVG || map->kind == MAP_STATS)
 		return entry->count ? widen(map, entry->total) / (__int128)entry->count : 0;
@@ -62,7 +68,7 @@ static bool merges(const struct map_view *view)
 {
 	const struct map *map = view->map;
 
-	return map->key && is_spelled_late(map->key) &&
+	return map->key && is_spelled_late(map->key) && map->kind != MAP_TSERIES &&
 	       (map->kind != MAP_PLAIN || (holds_numbers(map) && !view->flow.is_assigned));
 }
 
@@ -161,14 +167,6 @@ static int compare_rows(const void *left_row, const void *right_row)
 	return value_compare(left->entry.key, right->entry.key);
 }
 
-static void add_number(__int128 number, struct buffer *out)
-{
-	if (number < 0)
-		buffer_add_signed(out, (int64_t)number);
-	else
-		buffer_add_unsigned(out, (uint64_t)number);
-}
-
 static void add_stats(const struct listing *listing, const struct row *row, uint64_t divisor,
 		      struct buffer *out)
 {
@@ -177,9 +175,9 @@ static void add_stats(const struct listing *listing, const struct row *row, uint
 	buffer_add_text(out, is_json ? "{\"count\": " : "count ");
 	buffer_add_unsigned(out, row->entry.count);
 	buffer_add_text(out, is_json ? ", \"average\": " : ", average ");
-	add_number(row->rank / divisor, out);
+	value_wide_number(row->rank / divisor, out);
 	buffer_add_text(out, is_json ? ", \"total\": " : ", total ");
-	add_number(widen(listing->map, row->entry.total), out);
+	value_wide_number(widen(listing->map, row->entry.total), out);
 	buffer_add_text(out, is_json ? "}" : "");
 }
 
@@ -192,10 +190,13 @@ static void add_value(const struct listing *listing, const struct row *row, stru
 	if (is_histogram(map))
 		(view->is_json ? histogram_json : histogram_text)(map, row->entry.buckets, divisor,
 								  out);
+	else if (map->kind == MAP_TSERIES)
+		(view->is_json ? series_json : series_text)(listing->printer, map, row->entry.slots,
+							    divisor, out);
 	else if (map->kind == MAP_STATS)
 		add_stats(listing, row, divisor, out);
 	else if (holds_numbers(map) && !row->entry.value.is_unreadable)
-		add_number(row->rank / divisor, out);
+		value_wide_number(row->rank / divisor, out);
 	else if (view->is_json)
 		value_json(listing->printer, row->entry.value, out);
 	else
@@ -214,7 +215,7 @@ static void add_text(const struct listing *listing, struct buffer *out)
 			escape_text(out, row->key, row->key_length, ESCAPE_KEEP_LAYOUT);
 			buffer_add_byte(out, ']');
 		}
-		buffer_add_text(out, is_histogram(map) ? ":\n" : ": ");
+		buffer_add_text(out, is_chart(map) ? ":\n" : ": ");
 		add_value(listing, row, out);
 		buffer_add_byte(out, '\n');
 	}
@@ -229,6 +230,8 @@ static void add_json(const struct listing *listing, struct buffer *out)
 
 	if (map->kind == MAP_STATS || map->kind == MAP_AVG)
 		type = "stats";
+	else if (map->kind == MAP_TSERIES)
+		type = "tseries";
 	buffer_printf(out, "{\"type\": \"%s\", \"data\": {\"%s\": %s", type, map->name,
 		      map->key ? "{" : "");
 	vec_for_each(row, &listing->rows) {

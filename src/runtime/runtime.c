@@ -286,6 +286,16 @@ static int print_map(struct runtime *runtime, const struct map *map, const struc
 	return result;
 }
 
+static void print_entry(struct runtime *runtime, const struct action_record *record)
+{
+	struct map_view view = { .map = record->action->map, .is_json = runtime->options.is_json };
+	struct map_contents contents;
+
+	results_read_entry(record, &contents);
+	map_print(&runtime->printer, &view, &contents, &runtime->writer->pending);
+	map_contents_free(&contents);
+}
+
 static int carry_out(struct runtime *runtime, const struct action_record *record, struct error *err)
 {
 	const struct action *action = record->action;
@@ -311,6 +321,9 @@ static int carry_out(struct runtime *runtime, const struct action_record *record
 		break;
 	case ACTION_PRINT_VALUE:
 		print_value(runtime, record);
+		break;
+	case ACTION_PRINT_ENTRY:
+		print_entry(runtime, record);
 		break;
 	case ACTION_PRINT_MAP:
 		return print_map(runtime, action->map, action, record->epoch,

@@ -478,3 +478,11 @@ int value_compare(struct datum left, struct datum right)
 		order = value_compare(datum_part(left, i), datum_part(right, i));
 	return order;
 }
+
+void value_wide_number(__int128 number, struct buffer *out)
+{
+	if (number < 0)
+		buffer_add_signed(out, (int64_t)number);
+	else
+		buffer_add_unsigned(out, (uint64_t)number);
+}

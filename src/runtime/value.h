@@ -36,6 +36,8 @@ const uint8_t *value_bytes(struct datum value, size_t *length);
 void value_hex(const struct printer *printer, struct datum value, char variant, struct buffer *out);
 /* An integer or a float. */
 double value_double(struct datum value);
+/* A number that is an int64 or a uint64. */
+void value_wide_number(__int128 number, struct buffer *out);
 
 /* An order for two values of one type. */
 int value_compare(struct datum left, struct datum right);

@@ -44,6 +44,13 @@ enum map_kind {
 	MAP_STATS,
 	MAP_HIST,
 	MAP_LHIST,
+	MAP_TSERIES,
+};
+
+/* tseries() */
+struct series_shape {
+	int64_t interval_ns, length;
+	enum map_kind kind; /* of each interval; MAP_PLAIN keeps the last sample */
 };
 
 struct map {
@@ -55,8 +62,10 @@ struct map {
 	uint32_t max_entries;	  /* 0: the default */
 	bool evicts;		  /* declared as an LRU map */
 	bool is_reset;		  /* clear() or zero() names it outside END */
-	uint8_t hist_bits;	  /* hist()'s k, up to 7 */
-	int64_t low, high, step;  /* lhist() */
+	bool is_pending;   /* empty, and without types until the sites that fill it are found */
+	uint8_t hist_bits; /* hist()'s k, up to 7 */
+	int64_t low, high, step; /* lhist() */
+	struct series_shape series;
 };
 
 /* Each has its operands in `children`, in the order given. */
@@ -103,7 +112,11 @@ enum node_kind {
 	NODE_RETURN, /* leaves the handler */
 
 	/* On `map`. The key, of exactly the map's key type, comes last, if the map has one. */
-	NODE_MAP_GET,	 /* [key]: zeroes if missing; count, sum, avg, min, max give an integer */
+	/*
+	 * [key]: zeroes if missing. count, sum, avg, min and max give an integer; the other
+	 * aggregations give an array of their words, for ACTION_PRINT_ENTRY.
+	 */
+	NODE_MAP_GET,
 	NODE_MAP_SET,	 /* value[, key] */
 	NODE_MAP_UPDATE, /* integer[, key]: atomic `operation`; the old value if `number`, else new
 			  */
@@ -144,6 +157,7 @@ enum builtin {
 	BUILTIN_TID,
 	BUILTIN_INIT_PID, /* in the first pid namespace */
 	BUILTIN_INIT_TID,
+	BUILTIN_PARENT_PID,
 	BUILTIN_UID,
 	BUILTIN_GID,
 	BUILTIN_CPU,
@@ -156,16 +170,18 @@ enum builtin {
 	BUILTIN_BOOT_NS,
 	BUILTIN_TAI_NS,
 	BUILTIN_ELAPSED,
-	BUILTIN_COMM,	   /* a string of capacity 16 */
-	BUILTIN_LOAD_BIAS, /* of the site's file; not at a trampoline */
-	BUILTIN_SITE_TEXT, /* the string `site_text` gives for the site that was hit */
-	BUILTIN_STRING,	   /* address[, limit]: up to the NUL, the limit or the capacity */
-	BUILTIN_BYTES,	   /* address, length: exactly so many, up to the capacity; any blob type */
-	BUILTIN_LENGTH,	   /* blob */
-	BUILTIN_STRNCMP,   /* string, string, count: 0 if the same */
-	BUILTIN_STRSTR,	   /* string, needle: its position or -1 */
-	BUILTIN_STRCAT,	   /* string, string */
-	BUILTIN_BSWAP,	   /* integer */
+	BUILTIN_COMM,	      /* a string of capacity 16 */
+	BUILTIN_PROCESS_COMM, /* the same, of the main thread */
+	BUILTIN_LOAD_BIAS,    /* of the site's file; not at a trampoline */
+	BUILTIN_SITE_TEXT,    /* the string `site_text` gives for the site that was hit */
+	BUILTIN_STRING,	      /* address[, limit]: up to the NUL, the limit or the capacity */
+	BUILTIN_BYTES,	 /* address, length: exactly so many, up to the capacity; any blob type */
+	BUILTIN_LENGTH,	 /* blob */
+	BUILTIN_PREFIX,	 /* blob, length: its start, which does not count as cut */
+	BUILTIN_STRNCMP, /* string, string, count: 0 if the same */
+	BUILTIN_STRSTR,	 /* string, needle: its position or -1 */
+	BUILTIN_STRCAT,	 /* string, string */
+	BUILTIN_BSWAP,	 /* integer */
 	BUILTIN_STACK,
 	BUILTIN_STACK_DEPTH,   /* stack */
 	BUILTIN_SIGNAL,	       /* number */
@@ -202,6 +218,7 @@ enum action_kind {
 	ACTION_TIME,
 	ACTION_JOIN, /* the strings; the first with BLOB_NULL or BLOB_UNREADABLE ends them */
 	ACTION_PRINT_VALUE,
+	ACTION_PRINT_ENTRY, /* a copy of one aggregation of `map`, then its key */
 	ACTION_PRINT_MAP,
 	ACTION_CLEAR,
 	ACTION_ZERO,
@@ -220,15 +237,17 @@ struct action {
 	size_t field_count;
 };
 
-/* BEGIN, END or interval. */
+/* BEGIN, END, interval or self:signal. */
 struct clause_probe {
 	enum clause_probe_kind {
 		PROBE_BEGIN,
 		PROBE_END,
-		PROBE_INTERVAL
+		PROBE_INTERVAL,
+		PROBE_SIGNAL
 	} kind;
 	uint64_t period_ns;
 	const char *text; /* what `probe` gives */
+	int signal;
 };
 
 /* A clause, checked for one timed probe, or for those of its sites whose arguments are alike. */

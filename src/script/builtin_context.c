@@ -54,8 +54,10 @@ struct node *builtin_comm(struct checker *checker, const struct builtin_call *ca
 	if (call->count)
 		return check_fail(
 			checker, checker->span,
-			"comm() of another process is not supported: it needs kernel data");
-	return node_call(checker, BUILTIN_COMM,
+			"%s() of another process is not supported: it needs kernel data; keep "
+			"the name in a map, as in @names[pid] = %s",
+			call->entry->name, call->entry->name);
+	return node_call(checker, call->entry->code,
 			 type_blob(checker->front, TYPE_STRING, COMM_CAPACITY), NULL, 0);
 }
 

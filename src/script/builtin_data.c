@@ -65,17 +65,19 @@ static struct node *as_string(struct checker *checker, struct node *source)
 
 /* The start of a value that has already been read. */
 static struct node *cut_value(struct checker *checker, struct node *blob,
-			      const struct syntax_node *length)
+			      const struct syntax_node *syntax)
 {
-	int64_t limit;
+	struct node *length = check_length(checker, check_value(checker, syntax));
+	const struct type *type;
 
-	if (!blob || !check_constant_between(checker, length, 0, INT64_MAX, &limit))
+	if (!blob || !length)
 		return NULL;
-	if (blob->kind == NODE_BYTES && blob->type->kind == TYPE_STRING)
-		return cut_constant(checker, blob, 0, limit);
-	return node_convert(
-		checker, blob,
-		type_blob(checker->front, blob->type->kind, MIN(limit, blob->type->size)));
+	type = blob->type;
+	if (length->kind == NODE_CONSTANT)
+		type = type_blob(checker->front, type->kind, MIN(length->number, type->size));
+	if (length->kind == NODE_CONSTANT && blob->kind == NODE_BYTES && type->kind == TYPE_STRING)
+		return cut_constant(checker, blob, 0, length->number);
+	return node_call(checker, BUILTIN_PREFIX, type, CHILDREN(blob, length));
 }
 
 static bool is_already_read(const struct node *source)

@@ -1,9 +1,11 @@
 /* Aggregations, and the builtins that look into a map. */
+#include "script/buckets.h"
 #include "script/builtins.h"
 
 #define MAX_HIST_BITS 5
 #define MAX_INTERNAL_HIST_BITS 7
 #define MAX_LHIST_BUCKETS 1000
+#define MAX_SERIES_LENGTH 1000
 
 /* check_map_assignment() takes the calls that are in their place. */
 struct node *builtin_aggregate(struct checker *checker, const struct builtin_call *call)
@@ -39,6 +41,29 @@ static bool check_linear_buckets(struct checker *checker, const struct builtin_c
 	return true;
 }
 
+static bool check_series(struct checker *checker, const struct builtin_call *call,
+			 struct series_shape *series)
+{
+	const struct builtin_entry *function;
+	const char *name;
+
+	if (!check_constant_between(checker, call->arguments[1], 1, INT64_MAX,
+				    &series->interval_ns) ||
+	    !check_constant_between(checker, call->arguments[2], 1, MAX_SERIES_LENGTH,
+				    &series->length))
+		return false;
+	if (call->count == 3)
+		return true;
+	name = check_constant_text(checker, call->arguments[3]);
+	function = name ? builtin_find(checker, name) : NULL;
+	if (!function || function->check != builtin_aggregate || function->code < MAP_SUM ||
+	    function->code > MAP_MAX)
+		return check_fail(checker, call->arguments[3]->span,
+				  "expected \"avg\", \"max\", \"min\" or \"sum\"");
+	series->kind = function->code;
+	return true;
+}
+
 struct node *check_sample(struct checker *checker, const struct builtin_call *call,
 			  struct map *shape)
 {
@@ -53,6 +78,8 @@ struct node *check_sample(struct checker *checker, const struct builtin_call *ca
 		return node_constant(checker, TYPE_UINT64, 1);
 	if (shape->kind == MAP_LHIST && !check_linear_buckets(checker, call, shape))
 		return NULL;
+	if (shape->kind == MAP_TSERIES && !check_series(checker, call, &shape->series))
+		return NULL;
 	if (shape->kind == MAP_HIST && call->count > 1 &&
 	    !check_constant_between(checker, call->arguments[1], 0,
 				    is_internal ? MAX_INTERNAL_HIST_BITS : MAX_HIST_BITS, &bits))
@@ -60,7 +87,7 @@ struct node *check_sample(struct checker *checker, const struct builtin_call *ca
 	shape->hist_bits = bits;
 	sample = as_wide_integer(checker, check_value(checker, call->arguments[0]));
 	/* The language's histograms take an int64, so that a returned -1 is counted below zero. */
-	if (shape->kind >= MAP_HIST && !is_internal)
+	if (map_bucket_count(shape) && !is_internal)
 		return node_convert(checker, sample, TYPE_INT64);
 	return sample;
 }

@@ -81,6 +81,27 @@ struct node *builtin_formatted(struct checker *checker, const struct builtin_cal
 	return action.format ? node_action(checker, action, fields, call->count - 1) : NULL;
 }
 
+/* An entry that is no single value is copied now, so it may be deleted straight after. */
+static struct node *print_entry(struct checker *checker, const struct syntax_node *entry)
+{
+	struct map_state *state = map_use(checker, entry);
+	struct node *key, *hold;
+	struct action action;
+
+	if (!state)
+		return NULL;
+	key = map_key(checker, state, entry->children[0]);
+	if (state->map.kind < MAP_STATS)
+		return node_action(checker, (struct action){ .kind = ACTION_PRINT_VALUE },
+				   CHILDREN(map_read(checker, state, key)));
+	hold = node_hold(checker, &key);
+	action = (struct action){ .kind = ACTION_PRINT_ENTRY, .map = &state->map };
+	return node_sequence(
+		checker,
+		CHILDREN(hold, node_action(checker, action,
+					   CHILDREN(map_copy_entry(checker, state, key), key))));
+}
+
 struct node *builtin_print(struct checker *checker, const struct builtin_call *call)
 {
 	const struct syntax_node *subject = call->arguments[0];
@@ -92,10 +113,12 @@ struct node *builtin_print(struct checker *checker, const struct builtin_call *c
 			return check_fail(checker, call->arguments[1]->span,
 					  "only a whole map is printed with a top and a divisor; "
 					  "print((a, b)) prints several values");
+		if (subject->kind == SYNTAX_MAP)
+			return print_entry(checker, subject);
 		return node_action(checker, (struct action){ .kind = ACTION_PRINT_VALUE },
 				   CHILDREN(check_value(checker, subject)));
 	}
-	state = map_use(checker, subject);
+	state = map_name_whole(checker, subject);
 	for (size_t i = 1; i < call->count; i++) {
 		if (!check_constant_between(checker, call->arguments[i], 0, INT64_MAX,
 					    &options[i - 1]))
@@ -113,12 +136,12 @@ struct node *builtin_print(struct checker *checker, const struct builtin_call *c
 
 struct node *builtin_reset(struct checker *checker, const struct builtin_call *call)
 {
-	struct map_state *state = map_use_whole(checker, call->arguments[0]);
+	struct map_state *state = map_name_whole(checker, call->arguments[0]);
 	const struct clause_probe *timed = checker->job->handler.timed;
 
 	if (!state)
 		return NULL;
-	if (!checker->is_dead && !state->is_published && (!timed || timed->kind != PROBE_END))
+	if (!checker->is_dead && !state->is_listed && (!timed || timed->kind != PROBE_END))
 		state->map.is_reset = true;
 	return node_action(
 		checker, (struct action){ .kind = call->entry->code, .map = &state->map }, NULL, 0);

@@ -92,6 +92,39 @@ struct node *builtin_is_literal(struct checker *checker, const struct builtin_ca
 	return value ? node_constant(checker, &type_bool, node_is_constant(value)) : NULL;
 }
 
+static const char *base_type_name(struct checker *checker, const struct type *type)
+{
+	switch (type->kind) {
+	case TYPE_INTEGER:
+		return "int";
+	case TYPE_POINTER:
+		return "pointer";
+	case TYPE_ARRAY:
+		return "array";
+	case TYPE_STRUCT:
+		return "c_struct";
+	case TYPE_STACK:
+		return "ustack";
+	case TYPE_TUPLE:
+		return type->member_count && type->members[0].name ? "record" : "tuple";
+	default:
+		return type_describe(type, checker->arena);
+	}
+}
+
+struct node *builtin_typeinfo(struct checker *checker, const struct builtin_call *call)
+{
+	static const char *const names[] = { "btf_id", "base_type", "full_type" };
+	struct node *value = check_unevaluated(checker, call->arguments[0]), *members[3];
+
+	if (!value)
+		return NULL;
+	members[0] = node_constant(checker, TYPE_UINT64, 0);
+	members[1] = node_string(checker, base_type_name(checker, value->type));
+	members[2] = node_string(checker, type_describe(value->type, checker->arena));
+	return make_tuple(checker, members, names, ARRAY_SIZE(members));
+}
+
 struct node *builtin_assert_str(struct checker *checker, const struct builtin_call *call)
 {
 	return builtin_strcap(checker, call) ? node_nothing(checker) : NULL;

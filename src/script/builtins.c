@@ -3,11 +3,6 @@
 
 #define ANY 255
 
-enum refusal {
-	NEEDS_KERNEL,
-	NOT_SUPPORTED,
-};
-
 /* An entry without a function is refused by name. */
 static const struct builtin_entry builtins[] = {
 	{ "printf", builtin_formatted, 1, ANY, 0, ACTION_PRINTF },
@@ -31,6 +26,7 @@ static const struct builtin_entry builtins[] = {
 	{ "stats", builtin_aggregate, 1, 1, 0, MAP_STATS },
 	{ "hist", builtin_aggregate, 1, 2, 0, MAP_HIST },
 	{ "lhist", builtin_aggregate, 4, 4, 0, MAP_LHIST },
+	{ "tseries", builtin_aggregate, 3, 4, 0, MAP_TSERIES },
 	{ "delete", builtin_delete, 1, ANY, 0, 0 },
 	{ "has_key", builtin_has_key, 2, 2, 0, 0 },
 	{ "find", builtin_find_key, 3, 3, 0, 0 },
@@ -38,6 +34,7 @@ static const struct builtin_entry builtins[] = {
 
 	{ "pid", builtin_process_id, 0, 1, IS_BARE, BUILTIN_PID },
 	{ "tid", builtin_process_id, 0, 1, IS_BARE, BUILTIN_TID },
+	{ "ppid", builtin_number32, 0, 0, IS_BARE, BUILTIN_PARENT_PID },
 	{ "uid", builtin_number64, 0, 0, IS_BARE, BUILTIN_UID },
 	{ "gid", builtin_number64, 0, 0, IS_BARE, BUILTIN_GID },
 	{ "cgroup", builtin_number64, 0, 0, IS_BARE, BUILTIN_CGROUP },
@@ -48,7 +45,8 @@ static const struct builtin_entry builtins[] = {
 	{ "numaid", builtin_number32, 0, 0, IS_BARE, BUILTIN_NUMA },
 	{ "rand", builtin_number32, 0, 0, IS_BARE, BUILTIN_RAND },
 	{ "nsecs", builtin_nsecs, 0, 1, IS_BARE, 0 },
-	{ "comm", builtin_comm, 0, 1, IS_BARE, 0 },
+	{ "comm", builtin_comm, 0, 1, IS_BARE, BUILTIN_COMM },
+	{ "pcomm", builtin_comm, 0, 1, IS_BARE, BUILTIN_PROCESS_COMM },
 	{ "username", builtin_username, 0, 0, IS_BARE, 0 },
 	{ "cpid", builtin_cpid, 0, 0, IS_BARE, 0 },
 	{ "has_cpid", builtin_has_cpid, 0, 0, IS_BARE, 0 },
@@ -97,6 +95,7 @@ static const struct builtin_entry builtins[] = {
 	{ "is_str", builtin_is_kind, 1, 1, 0, TYPE_STRING },
 	{ "is_unsigned_integer", builtin_is_unsigned, 1, 1, 0, 0 },
 	{ "is_literal", builtin_is_literal, 1, 1, 0, 0 },
+	{ "typeinfo", builtin_typeinfo, 1, 1, 0, 0 },
 	{ "assert_str", builtin_assert_str, 1, 1, 0, 0 },
 	{ "static_assert", builtin_static_assert, 2, 2, 0, 0 },
 	{ "fail", builtin_fail, 1, ANY, 0, 0 },
@@ -109,25 +108,20 @@ static const struct builtin_entry builtins[] = {
 	{ "__retval", builtin_retval, 0, 0, IS_INTERNAL | IS_BARE, true },
 	{ "__stack", builtin_internal_stack, 2, 2, IS_INTERNAL | NEEDS_PROCESS, 0 },
 
-	{ .name = "ctx", .code = NEEDS_KERNEL },
-	{ .name = "curtask", .code = NEEDS_KERNEL },
-	{ .name = "kaddr", .code = NEEDS_KERNEL },
-	{ .name = "kfunc_allowed", .code = NEEDS_KERNEL },
-	{ .name = "kfunc_exist", .code = NEEDS_KERNEL },
-	{ .name = "kptr", .code = NEEDS_KERNEL },
-	{ .name = "kstack", .code = NEEDS_KERNEL },
-	{ .name = "ksym", .code = NEEDS_KERNEL },
-	{ .name = "override", .code = NEEDS_KERNEL },
-	{ .name = "path", .code = NEEDS_KERNEL },
-	{ .name = "pcomm", .code = NEEDS_KERNEL },
-	{ .name = "percpu_kaddr", .code = NEEDS_KERNEL },
-	{ .name = "ppid", .code = NEEDS_KERNEL },
-	{ .name = "skboutput", .code = NEEDS_KERNEL },
-	{ .name = "socket_cookie", .code = NEEDS_KERNEL },
-	{ .name = "unwatch", .code = NEEDS_KERNEL },
-
-	{ .name = "tseries", .code = NOT_SUPPORTED },
-	{ .name = "typeinfo", .code = NOT_SUPPORTED },
+	{ .name = "ctx" },
+	{ .name = "curtask" },
+	{ .name = "kaddr" },
+	{ .name = "kfunc_allowed" },
+	{ .name = "kfunc_exist" },
+	{ .name = "kptr" },
+	{ .name = "kstack" },
+	{ .name = "ksym" },
+	{ .name = "override" },
+	{ .name = "path" },
+	{ .name = "percpu_kaddr" },
+	{ .name = "skboutput" },
+	{ .name = "socket_cookie" },
+	{ .name = "unwatch" },
 };
 
 const struct builtin_entry *builtin_find(const struct checker *checker, const char *name)
@@ -168,10 +162,10 @@ bool builtin_is_allowed(struct checker *checker, const struct builtin_call *call
 	struct span span = call->syntax->span;
 
 	if (!entry->check)
-		return check_fail(checker, span, "%s is not supported%s", entry->name,
-				  entry->code == NEEDS_KERNEL
-					  ? ": it needs kernel data, and sdtrace traces user space"
-					  : "; sdtrace-script(7) lists what is");
+		return check_fail(
+			checker, span,
+			"%s is not supported: it needs kernel data, and sdtrace traces user space",
+			entry->name);
 	if (call->count < entry->least || call->count > entry->most)
 		return fail_count(checker, call);
 	if (entry->flags & IS_UNSAFE && !checker->front->options.allows_unsafe)

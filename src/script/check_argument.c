@@ -1,6 +1,7 @@
 /* The arguments of a site: argN, their own names, `args` and `retval`. */
 #include "script/builtins.h"
 #include "script/parser.h"
+#include "target/probe_spec.h"
 
 /* PREFIX followed by a small number. */
 static bool is_numbered(const char *name, const char *prefix, uint64_t *index)
@@ -230,13 +231,54 @@ static bool has_site(struct checker *checker)
 	return checker->site;
 }
 
+/* What the clause's probes say of the argument in their lists, if they give it a type. */
+static bool find_listed(struct checker *checker, const char *name, struct argument *argument)
+{
+	struct probe_spec spec;
+	struct error err;
+
+	check_spend(checker, checker->front->probes.count / 64);
+	vec_for_each(probe, &checker->front->probes) {
+		if (probe->clause != checker->job->handler.clause ||
+		    !check_spend(checker, strlen(probe->text) / 16) ||
+		    probe_spec_parse(probe->text, &spec, checker->arena, &err))
+			continue;
+		for (size_t i = 0; i < spec.arguments.count; i++) {
+			const struct argument_spec *item = &spec.arguments.items[i];
+
+			if (!item->type || !item->name || strcmp(item->name, name) != 0)
+				continue;
+			*argument =
+				(struct argument){ .format = item->type->format,
+						   .length = item->length,
+						   .length_argument = item->length_name ? 0 : -1 };
+			return true;
+		}
+	}
+	return false;
+}
+
+struct node *guess_argument(struct checker *checker, const char *name)
+{
+	struct argument argument;
+	struct node *raw;
+
+	checker->is_blind = true;
+	if (checker_is_internal(checker))
+		return NULL;
+	raw = node_of(checker, NODE_ARGUMENT, &type_guess, NULL, 0);
+	return find_listed(checker, name, &argument) ? in_format(checker, raw, &argument) : raw;
+}
+
 struct node *check_args_member(struct checker *checker, const char *name)
 {
 	struct suggestion suggestion = { .wanted = name };
 	uint64_t index;
 
-	if (!has_site(checker))
+	if (!has_arguments(checker))
 		return NULL;
+	if (!checker->site)
+		return guess_argument(checker, name);
 	if (find_named(checker->site, name, &index) || is_numbered(name, "arg", &index))
 		return formatted_argument(checker, index);
 	offer_argument_names(checker, &suggestion);

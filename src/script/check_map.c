@@ -1,10 +1,12 @@
 /* Maps: their kinds, keys and values, and reads and writes of entries. */
+#include "script/buckets.h"
 #include "script/builtins.h"
 
 static const char *const kind_names[] = {
 	[MAP_PLAIN] = "plain values", [MAP_COUNT] = "count()", [MAP_SUM] = "sum()",
 	[MAP_AVG] = "avg()",	      [MAP_MIN] = "min()",     [MAP_MAX] = "max()",
 	[MAP_STATS] = "stats()",      [MAP_HIST] = "hist()",   [MAP_LHIST] = "lhist()",
+	[MAP_TSERIES] = "tseries()",
 };
 
 static struct map_state *find_map(struct checker *checker, const struct syntax_node *syntax)
@@ -72,6 +74,19 @@ struct map_state *map_use_whole(struct checker *checker, const struct syntax_nod
 	return map_use(checker, syntax);
 }
 
+struct map_state *map_name_whole(struct checker *checker, const struct syntax_node *syntax)
+{
+	bool was_dead = checker->is_dead;
+	struct map_state *state;
+
+	checker->is_dead = true;
+	state = map_use_whole(checker, syntax);
+	checker->is_dead = was_dead;
+	if (state)
+		state->is_named |= checker_is_real(checker);
+	return state;
+}
+
 bool map_agree_on_keys(struct checker *checker, struct map_state *state, bool is_keyed)
 {
 	if (state->has_shape && state->is_keyed != is_keyed)
@@ -115,7 +130,7 @@ static const struct type *readable_value(struct checker *checker, struct map_sta
 {
 	if (state->map.kind >= MAP_STATS)
 		return check_fail(checker, checker->span,
-				  "%s holds %s, which is no single value; print() the whole map",
+				  "%s holds %s, which is no single value; print() it",
 				  state->map.name, kind_names[state->map.kind]);
 	return slot_read(checker, &state->value);
 }
@@ -124,6 +139,14 @@ struct node *map_read(struct checker *checker, struct map_state *state, struct n
 {
 	struct node model = { .kind = NODE_MAP_GET, .type = readable_value(checker, state) };
 
+	return map_node(checker, model, state, NULL, key);
+}
+
+struct node *map_copy_entry(struct checker *checker, struct map_state *state, struct node *key)
+{
+	struct node model = { .kind = NODE_MAP_GET };
+
+	model.type = type_array(checker->front, TYPE_UINT64, aggregation_size(&state->map) / 8);
 	return map_node(checker, model, state, NULL, key);
 }
 
@@ -162,6 +185,7 @@ static bool agree_on_kind(struct checker *checker, struct map_state *state, cons
 		map->low = shape->low;
 		map->high = shape->high;
 		map->step = shape->step;
+		map->series = shape->series;
 	}
 	if (map->kind != shape->kind)
 		return check_fail(checker, checker->span,
@@ -170,6 +194,11 @@ static bool agree_on_kind(struct checker *checker, struct map_state *state, cons
 	if (map->hist_bits != shape->hist_bits || map->low != shape->low ||
 	    map->high != shape->high || map->step != shape->step)
 		return check_fail(checker, checker->span, "%s has other buckets elsewhere",
+				  map->name);
+	if (map->series.interval_ns != shape->series.interval_ns ||
+	    map->series.length != shape->series.length || map->series.kind != shape->series.kind)
+		return check_fail(checker, checker->span,
+				  "%s has other intervals, or another function, elsewhere",
 				  map->name);
 	return true;
 }
@@ -290,20 +319,36 @@ static const struct type *freeze(struct slot *slot)
 	return slot->type;
 }
 
+static bool is_known(const struct type *type)
+{
+	for (size_t i = 0; type && type->kind == TYPE_TUPLE && i < type->member_count; i++) {
+		if (!is_known(type->members[i].type))
+			return false;
+	}
+	return type && type != &type_guess;
+}
+
 void maps_publish(struct checker *checker)
 {
 	struct script *script = checker->script;
 
 	table_for_each(entry, &checker->front->maps) {
 		struct map_state *state = entry->value;
-		bool is_typed = state->value.type && (!state->is_keyed || state->key.type);
+		bool is_typed = is_known(state->value.type) &&
+				(!state->is_keyed || is_known(state->key.type));
 
-		if (state->is_published || (!is_typed && !state->is_needed))
+		if (state->is_published)
+			continue;
+		state->map.is_pending = !is_typed && !state->is_needed;
+		if (!state->is_listed && (!state->map.is_pending || state->is_named)) {
+			state->is_listed = true;
+			state->map.index = script->maps.count;
+			vec_push(&script->maps, &state->map);
+		}
+		if (state->map.is_pending)
 			continue;
 		state->is_published = state->has_kind = state->has_shape = true;
 		state->map.value = freeze(&state->value);
 		state->map.key = state->is_keyed ? freeze(&state->key) : NULL;
-		state->map.index = script->maps.count;
-		vec_push(&script->maps, &state->map);
 	}
 }

@@ -247,20 +247,26 @@ static uint32_t default_capacity(const struct checker *checker, bool counts_nul)
 	return MAX(front->config.max_strlen - counts_nul, 1);
 }
 
+struct node *check_length(struct checker *checker, struct node *length)
+{
+	length = as_wide_integer(checker, length);
+	if (length && length->kind == NODE_CONSTANT && length->type->is_signed &&
+	    (int64_t)length->number < 0)
+		return check_fail(checker, length->span, "a length cannot be negative");
+	return length;
+}
+
 struct node *read_blob(struct checker *checker, enum builtin builtin, enum type_kind kind,
 		       struct node *address, bool has_length, struct node *length)
 {
 	uint32_t capacity = default_capacity(checker, !has_length);
 
 	if (has_length)
-		length = as_wide_integer(checker, length);
+		length = check_length(checker, length);
 	if (!address || (has_length && !length) || !has_memory(checker))
 		return NULL;
-	if (has_length && length->kind == NODE_CONSTANT) {
-		if (length->type->is_signed && (int64_t)length->number < 0)
-			return check_fail(checker, length->span, "a length cannot be negative");
+	if (has_length && length->kind == NODE_CONSTANT)
 		capacity = MIN(length->number, MAX_BLOB_CAPACITY);
-	}
 	return node_call(checker, builtin, type_blob(checker->front, kind, capacity),
 			 (struct node *[]){ address, length }, has_length ? 2 : 1);
 }
@@ -331,7 +337,8 @@ struct node *check_address(struct checker *checker, const struct syntax_node *sy
 
 	if (place && place->kind != NODE_LOAD)
 		return check_fail(checker, syntax->span,
-				  "only what is in the traced process's memory has an address");
+				  "& is not supported here: only what is in the traced process's "
+				  "memory has an address");
 	return place ? node_convert(checker, place->children[0], pointer_to(checker, place->type))
 		     : NULL;
 }
@@ -410,6 +417,8 @@ struct node *check_member(struct checker *checker, const struct syntax_node *syn
 		return check_fail_type(checker, value,
 				       "a struct or a pointer to one, such as (struct NAME *)arg0");
 	member = find_member(checker, value->type, syntax->name);
+	if (member && value->type->kind == TYPE_TUPLE)
+		return take_position(checker, value, member - value->type->members);
 	return member ? take_member(checker, value, member) : NULL;
 }
 

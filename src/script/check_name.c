@@ -152,14 +152,14 @@ static void *fail_mismatch(struct checker *checker, const struct macro *macro)
 		(int)(span.end - span.start), span.source->text + span.start);
 }
 
-static void *fail_unknown(struct checker *checker, const struct syntax_node *syntax)
+static struct node *check_unknown(struct checker *checker, const struct syntax_node *syntax)
 {
 	struct suggestion suggestion = { .wanted = syntax->name };
 	bool is_call = syntax->kind == SYNTAX_CALL;
 
 	/* It may name an argument of a site that is yet to come. */
 	if (!is_call && !checker->site && !checker_is_timed(checker))
-		checker->is_blind = true;
+		return guess_argument(checker, syntax->name);
 	if (checker->failed || checker->is_blind)
 		return NULL;
 	if (!is_call) {
@@ -210,10 +210,10 @@ struct node *check_name(struct checker *checker, const struct syntax_node *synta
 		if (check_argument_name(checker, syntax->name, &node))
 			return node;
 		if (call.entry && call.entry->check && !checker->site && !checker_is_timed(checker))
-			return fail_unknown(checker, syntax);
+			return check_unknown(checker, syntax);
 	}
 	if (call.entry)
 		return builtin_is_allowed(checker, &call) ? call.entry->check(checker, &call)
 							  : NULL;
-	return macros ? fail_mismatch(checker, macros) : fail_unknown(checker, syntax);
+	return macros ? fail_mismatch(checker, macros) : check_unknown(checker, syntax);
 }

@@ -24,9 +24,11 @@ struct map_state {
 	struct map map;
 	struct slot key, value;
 	bool has_kind, has_shape, is_keyed;
-	bool is_assigned; /* or declared */
-	bool is_needed;	  /* a handler names it */
-	bool is_published;
+	bool is_assigned;	 /* or declared */
+	bool is_needed;		 /* a handler's code depends on its types */
+	bool is_named;		 /* a handler prints or resets it */
+	bool is_listed;		 /* in the script */
+	bool is_published;	 /* listed, and its types are fixed */
 	uint32_t missed_in_pass; /* it was used before any assignment was seen */
 	uint32_t declared_in_pass;
 };
@@ -216,6 +218,8 @@ struct node *check_index(struct checker *checker, const struct syntax_node *synt
 struct node *as_address(struct checker *checker, struct node *place);
 const struct type *pointer_to(struct checker *checker, const struct type *type);
 struct node *read_memory(struct checker *checker, struct node *address, const struct type *type);
+/* A wide integer that is not known to be negative. */
+struct node *check_length(struct checker *checker, struct node *length);
 /* BUILTIN_STRING or BUILTIN_BYTES. `length` is read only if `has_length`. */
 struct node *read_blob(struct checker *checker, enum builtin builtin, enum type_kind kind,
 		       struct node *address, bool has_length, struct node *length);
@@ -227,6 +231,8 @@ uint32_t pointee_size(struct checker *checker, const struct type *pointer);
 /* check_argument.c */
 /* False if the name is no argument's; else *node is its value, or NULL after a failure. */
 bool check_argument_name(struct checker *checker, const char *name, struct node **node);
+/* Stands in for a named argument of a site that is yet to be found. */
+struct node *guess_argument(struct checker *checker, const char *name);
 struct node *check_args_member(struct checker *checker, const char *name);
 void offer_argument_names(struct checker *checker, struct suggestion *suggestion);
 /* The pointer that a string argument was read from; any other node as it is. */
@@ -284,6 +290,8 @@ const struct syntax_node *macro_argument(const struct macro_frame *frame, const 
 struct map_state *map_use(struct checker *checker, const struct syntax_node *syntax);
 /* The same, for a map that must be named without a key. */
 struct map_state *map_use_whole(struct checker *checker, const struct syntax_node *syntax);
+/* The same, for an action that user space carries out. */
+struct map_state *map_name_whole(struct checker *checker, const struct syntax_node *syntax);
 struct node *map_key(struct checker *checker, struct map_state *state,
 		     const struct syntax_node *key);
 bool map_agree_on_keys(struct checker *checker, struct map_state *state, bool is_keyed);
@@ -291,6 +299,8 @@ bool map_agree_on_keys(struct checker *checker, struct map_state *state, bool is
 struct node *map_node(struct checker *checker, struct node model, struct map_state *state,
 		      struct node *first, struct node *key);
 struct node *map_read(struct checker *checker, struct map_state *state, struct node *key);
+/* A copy of an entry whose aggregation is no single value. */
+struct node *map_copy_entry(struct checker *checker, struct map_state *state, struct node *key);
 /* The (key, value) tuple of a for loop. */
 const struct type *map_entry_type(struct checker *checker, struct map_state *state);
 struct node *check_map_read(struct checker *checker, const struct syntax_node *syntax);

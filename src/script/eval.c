@@ -224,6 +224,7 @@ static struct eval_value string_function(const struct node *node, struct eval_in
 static struct eval_value call(const struct node *node, struct eval_inputs *inputs)
 {
 	struct eval_value value = { 0 };
+	uint64_t limit;
 
 	switch (node->builtin) {
 	case BUILTIN_STRING:
@@ -235,6 +236,11 @@ static struct eval_value call(const struct node *node, struct eval_inputs *input
 		return string_function(node, inputs);
 	case BUILTIN_LENGTH:
 		return number(eval(node->children[0], inputs).length);
+	case BUILTIN_PREFIX:
+		value = eval(node->children[0], inputs);
+		limit = eval(node->children[1], inputs).bits;
+		value.length = MIN(value.length, limit);
+		return value;
 	case BUILTIN_BSWAP:
 		value = eval(node->children[0], inputs);
 		return number(__builtin_bswap64(value.bits) >> (64 - node->type->size * 8));
@@ -330,7 +336,7 @@ bool eval_is_pure(const struct node *node)
 	case NODE_CALL:
 		return node->builtin == BUILTIN_LENGTH || node->builtin == BUILTIN_STRNCMP ||
 		       node->builtin == BUILTIN_STRSTR || node->builtin == BUILTIN_STRCAT ||
-		       node->builtin == BUILTIN_BSWAP;
+		       node->builtin == BUILTIN_BSWAP || node->builtin == BUILTIN_PREFIX;
 	default:
 		return false;
 	}

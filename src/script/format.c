@@ -146,12 +146,15 @@ static const char *suitable_conversion(const struct type *type)
 int format_check_argument(const struct format *format, size_t index, const struct type *type,
 			  struct error *err)
 {
+	const struct conversion *next = &format->conversions[index + 1];
 	char letter = format->conversions[index].letter;
 	const char *expected;
 	bool suits;
 
 	if (type->kind == TYPE_VOID)
 		return error_set(err, EINVAL, "%%%c needs a value, and this has none", letter);
+	if (letter == 'g' && type->kind == TYPE_INTEGER && next->text_length && *next->text == 'r')
+		return error_set(err, EINVAL, "%%gr is not supported: it names the kernel's flags");
 	if (letter == 's') {
 		expected = "a string";
 		suits = type->kind != TYPE_POINTER &&

@@ -1,5 +1,6 @@
 /* A clause's probes. They are paths and globs rather than tokens, so this reads the raw text. */
 #include <ctype.h>
+#include <signal.h>
 #include <strings.h>
 
 #include "script/parser.h"
@@ -10,6 +11,7 @@
 enum probe_class {
 	CLASS_USER,
 	CLASS_INTERVAL,
+	CLASS_SELF,
 	CLASS_REFUSED,
 };
 
@@ -26,7 +28,7 @@ static const struct probe_type {
 	{ "profile", "p", CLASS_REFUSED },    { "software", "s", CLASS_REFUSED },
 	{ "hardware", "h", CLASS_REFUSED },   { "iter", "it", CLASS_REFUSED },
 	{ "watchpoint", "w", CLASS_REFUSED }, { "asyncwatchpoint", "aw", CLASS_REFUSED },
-	{ "self", "", CLASS_REFUSED },
+	{ "self", "", CLASS_SELF },
 };
 
 static const struct probe_type *find_probe_type(const char *name)
@@ -132,6 +134,21 @@ static void add_timed(struct parser *parser, struct clause *clause, struct claus
 	vec_push(&clause->timed, arena_copy(parser->arena, &probe, sizeof(probe)));
 }
 
+/* The other signals stop sdtrace, or mean something to it already. */
+static void add_self(struct parser *parser, struct clause *clause, const char *text,
+		     struct span span)
+{
+	struct clause_probe probe = { .kind = PROBE_SIGNAL, .text = text };
+
+	if (!strcasecmp(text, "self:signal:SIGUSR1"))
+		probe.signal = SIGUSR1;
+	else if (!strcasecmp(text, "self:signal:SIGUSR2"))
+		probe.signal = SIGUSR2;
+	else
+		parser_fail(parser, span, "expected self:signal:SIGUSR1 or self:signal:SIGUSR2");
+	add_timed(parser, clause, probe);
+}
+
 static void add_traced(struct parser *parser, struct clause *clause, const char *text,
 		       struct span span)
 {
@@ -178,16 +195,19 @@ static void add_probe(struct parser *parser, struct clause *clause, const char *
 		clause->has_prefixed_probe = true;
 		add_traced(parser, clause, arena_printf(parser->arena, "%s%s", type->name, colon),
 			   span);
+	} else if (type->class == CLASS_SELF) {
+		add_self(parser, clause, text, span);
 	} else if (type->class == CLASS_REFUSED) {
 		parser_fail(parser, span,
 			    "%s probes are not supported: sdtrace has usdt, uprobe, uretprobe, "
-			    "interval, BEGIN and END",
+			    "interval, self, BEGIN and END",
 			    type->name);
 	} else if (interval_period(colon + 1)) {
-		add_timed(
-			parser, clause,
-			(struct clause_probe){ PROBE_INTERVAL, interval_period(colon + 1),
-					       arena_printf(parser->arena, "interval%s", colon) });
+		add_timed(parser, clause,
+			  (struct clause_probe){
+				  .kind = PROBE_INTERVAL,
+				  .period_ns = interval_period(colon + 1),
+				  .text = arena_printf(parser->arena, "interval%s", colon) });
 	} else {
 		parser_fail(
 			parser, span,

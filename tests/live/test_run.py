@@ -1,5 +1,6 @@
 """`sdtrace run`: its command line, and what holds under load."""
 
+import json
 import os
 import re
 import signal
@@ -140,6 +141,61 @@ def test_waits_for_a_file_that_is_loaded_later(t):
         usdt::plugin:work { @last[str(arg0)] = (arg1, probe != ""); @hidden = arg1; exit(); }
         END { clear(@hidden); print(len(@last)); }""", "--wait", "-d", "60s", "--", t.copy(LOADER))
     equal(result.stdout, "1\n\n\n@last[late]: (-7, true)\n")
+
+
+@host_only
+@cases({"from_the_list": "for ($entry : @seen) { print($entry.0); } clear(@seen);",
+        "when_found": "print(@seen); clear(@seen);"})
+def test_late_argument_gives_a_map_its_type(t, ending):
+    key = "what" if "for" in ending else "(what, n)"
+    result = run(t, f"""
+        BEGIN {{ print(@seen); zero(@seen); clear(@seen); }}
+        plugin:work(what:str, n) {{ @seen[{key}] = count(); exit(); }}
+        END {{ {ending} }}""", "--wait", "-d", "60s", "--", t.copy(LOADER))
+    equal(result.stdout, "late\n" if "for" in ending else "@seen[late, -7]: 1\n")
+
+
+def test_own_signals_run_their_clauses(t):
+    tracer = t.start_sdtrace("run", "-e", """
+        self:signal:SIGUSR1 { printf("%s %d\\n", probe, ++@n); }
+        self:signal:SIGUSR2 { exit(3); }""").wait_for("Attached")
+    for n in (1, 2):
+        tracer.signal(signal.SIGUSR1)
+        tracer.wait_for(f"SIGUSR1 {n}")
+    equal(tracer.stop(signal.SIGUSR2, status=3).stdout,
+          "self:signal:SIGUSR1 1\nself:signal:SIGUSR1 2\n\n\n@n: 2\n")
+
+
+def test_parent_in_a_pid_namespace(t):
+    result = t.run("unshare", "-pfm", "sh", "-c", 'mount -t proc proc /proc && exec "$@"', "sh",
+                   SDTRACE, "run", "-q", "-e", "usdt::subject:text { print(ppid); }", "--",
+                   t.copy(SUBJECT))
+    equal(result.stdout, "1\n")
+
+
+def test_series_loses_no_sample_under_threads(t):
+    result = spin(t, 'usdt::subject:spin { @ = tseries(1, 200ms, 1000, "sum"); }', "-f", "json")
+    points = json.loads(result.stdout)["data"]["@"]
+    equal(sum(point["value"] for point in points), THREADS * SPINS)
+
+
+@host_only
+def test_series_keeps_its_latest_intervals(t):
+    """Each sample is the number of its own interval, so a slot that was reused would show."""
+    result = run(t, """interval:ms:1 {
+        $now = nsecs(tai) / 10ms;
+        @low = tseries($now, 10ms, 3, "min");
+        if (++@hits >= 200) { clear(@hits); exit(); } }""", env={"TZ": "UTC"})
+    lines = result.stdout.strip().splitlines()
+    equal(lines[2], "hh:mm:ss.ms  |" + "_" * 51 + "|")
+    rows = [line for line in lines[3:-2] if "*" in line]
+    assert 1 <= len(lines[3:-2]) <= 3 and rows[-1] == lines[-3]
+    tai_offset = round(time.clock_gettime(time.CLOCK_TAI) - time.time())
+    for row in rows:
+        # A preempted hit files its sample late; a stale slot would be four intervals old.
+        starts = [divmod(int(row.split()[-1]) + late, 100) for late in range(4)]
+        assert row[:12] in [time.strftime("%H:%M:%S", time.gmtime(seconds - tai_offset)) +
+                            f".{hundredths:02}0" for seconds, hundredths in starts]
 
 
 @host_only

@@ -1,5 +1,7 @@
 #include "core_rules.h"
 
+#include "script/buckets.h"
+
 #define REQUIRE(condition)                 \
 	do {                               \
 		if (!(condition))          \
@@ -74,7 +76,8 @@ static const char *check_map_node(const struct script *script, const struct node
 	REQUIRE(!has_value || alike(node->children[0]->type, map->value));
 	REQUIRE(!has_value || (node->kind == NODE_MAP_SAMPLE) == (map->kind != MAP_PLAIN));
 	if (node->kind == NODE_MAP_GET)
-		REQUIRE(map->kind < MAP_STATS && alike(node->type, map->value));
+		REQUIRE(map->kind < MAP_STATS ? alike(node->type, map->value)
+					      : node->type->size == aggregation_size(map));
 	if (node->kind == NODE_MAP_UPDATE || node->kind == NODE_MAP_SAMPLE)
 		REQUIRE(map->value->kind == TYPE_INTEGER && map->value->size == 8);
 	return NULL;
@@ -113,7 +116,8 @@ static const char *check_types(const struct script *script, const struct node *n
 	case NODE_ACTION:
 		REQUIRE(node->action->index < script->actions.count);
 		REQUIRE(script->actions.items[node->action->index] == node->action);
-		REQUIRE(!node->action->map || node->action->map->value);
+		REQUIRE(!node->action->map || node->action->map->value ||
+			node->action->map->is_pending);
 		return NULL;
 	default:
 		return node->map ? check_map_node(script, node) : NULL;
