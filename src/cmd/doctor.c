@@ -86,7 +86,7 @@ static void print_feature(struct kernel *kernel, enum kernel_feature feature, bo
 	if (kernel_has(kernel, feature))
 		return print_row("yes", name, "");
 	if (features[feature].needs_privileges && !can_try)
-		return print_row("unknown", name, "cannot be tried with these privileges");
+		return print_row("unknown", name, "cannot be tried until a backend that uses it works");
 	snprintf(remark, sizeof(remark), "%s (%s)", kernel_feature_loss(feature),
 		 features[feature].remedy);
 	print_row("no", name, remark);
@@ -112,7 +112,7 @@ static int print_choice(void)
 		puts("\nsdtrace would use the bpf backend.");
 	else if (backend == BACKEND_TRACEFS)
 		puts("\nsdtrace would use the tracefs backend, which has no scripts, stacks, "
-		     "--filter,\n--sum, --hist or --latency.");
+		     "--filter,\n--sum, --hist or --latency. See BACKENDS in sdtrace-attach(1) for its limits.");
 	else
 		puts("\nsdtrace cannot trace here; list, explain and report work all the same.");
 	return backend < 0 ? STATUS_FAILED : STATUS_DONE;

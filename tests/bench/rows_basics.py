@@ -17,6 +17,12 @@ def print_ticks(hot):
         printf("%llu %s %d %ld %ld %s\\n", nsecs, comm, pid, arg0, arg1, str(arg2)); }}"""
 
 
+def tick_event(b, hot):
+    site = b.site(hot, "hot:tick")
+    i, slot, query = (argument["fetch"] for argument in site["args"])
+    return b.perf_event(site, f"i={i} slot={slot} query=+0({query.rpartition(':')[0]}):string")
+
+
 def prints(text, times=1):
     return lambda run: equal(run.count(text), times, f"the number of '{text}' in the output")
 
@@ -70,8 +76,7 @@ def row_stream(b):
     """Write 1,000,000 events as text to a file, losing none"""
     hot = b.copy(HOT)
     site = b.site(hot, "hot:tick")
-    i, slot, query = (argument["fetch"] for argument in site["args"])
-    event = b.perf_event(site, f"i={i} slot={slot} query=+0({query.rpartition(':')[0]}):string")
+    event = tick_event(b, hot)
     medians = b.compare({
         "sdtrace": Tool([SDTRACE, "attach", TYPED_TICK, "--", hot, HITS],
                         check=prints(QUERY, HITS)),

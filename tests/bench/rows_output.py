@@ -2,7 +2,7 @@
 
 from harness import SDTRACE, Program, equal
 from measure import Tool
-from rows_basics import HITS, HOT, QUERY, TYPED_TICK, note_losses, print_ticks, prints
+from rows_basics import HITS, HOT, QUERY, TYPED_TICK, note_losses, print_ticks, prints, tick_event
 
 TREE = Program("bench/tree.c")
 GIGABYTE = 1 << 30
@@ -35,9 +35,7 @@ def row_report(b):
     """Report 1,000,000 events"""
     hot = b.copy(HOT)
     path = record(b, "hot.sdt", TYPED_TICK, "--", hot, HITS)
-    site = b.site(hot, "hot:tick")
-    i, slot, query = (argument["fetch"] for argument in site["args"])
-    event = b.perf_event(site, f"i={i} slot={slot} query=+0({query.rpartition(':')[0]}):string")
+    event = tick_event(b, hot)
     *preparations, perf_script = b.perf(event, hot, HITS).commands
     for command in preparations:
         b.run(*command)
