@@ -127,6 +127,7 @@ const struct arch arch_aarch64 = {
 	.register_count = ARRAY_SIZE(registers),
 	.stack_pointer = STACK_POINTER,
 	.pc_context_offset = 256,
+	.pc_fetch_name = "pc",
 	.parse_operand = parse_operand,
 	.got_relocation = R_AARCH64_GLOB_DAT,
 	.nop = { 0x1f, 0x20, 0x03, 0xd5 },

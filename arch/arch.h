@@ -51,6 +51,7 @@ struct arch {
 	size_t register_count;
 	int16_t stack_pointer;
 	int16_t pc_context_offset;
+	const char *pc_fetch_name; /* only for machines that we attach on */
 
 	/* False if not understood; it may then have set a more exact operand->unavailable. */
 	bool (*parse_operand)(struct operand_parse *parse);

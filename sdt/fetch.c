@@ -25,6 +25,13 @@ static bool add_without_register(struct buffer *out, const struct fetch_site *si
 			return false;
 		buffer_printf(out, operand->is_signed ? "\\%" PRId64 : "\\%" PRIu64,
 			      operand_narrow(operand, operand->offset));
+	} else if (operand->anchor == ANCHOR_FILE && site->arch->pc_fetch_name) {
+		/* Not @+N: most kernels before 7.2 add that N twice, and read the wrong place. */
+		int64_t distance = (int64_t)(address - site->address);
+
+		if (distance != (int32_t)distance)
+			return false;
+		buffer_printf(out, "%+" PRId64 "(%%%s)", distance, site->arch->pc_fetch_name);
 	} else if (operand->anchor == ANCHOR_FILE) {
 		/* Not the variable's file offset: the kernel adds N to (site address - offset). */
 		int64_t distance = (int64_t)(address - site->address + site->offset);

@@ -6,9 +6,20 @@
 #include "backend/tracefs/tracefs.h"
 #include "backend/tracer.h"
 
+/* Without multi links, programs are attached to perf events, which root is seldom denied. */
+int backend_check_bpf(struct error *err)
+{
+	struct kernel kernel = { 0 };
+	int result = tracer_check_usable(err);
+
+	if (result || kernel_grants(CAP_SYS_ADMIN) || kernel_has(&kernel, FEATURE_MULTI_LINKS))
+		return result;
+	return tracefs_check_perf_events(err);
+}
+
 int backend_choose(struct error *err)
 {
-	int result = tracer_check_usable(err);
+	int result = backend_check_bpf(err);
 	struct error second;
 
 	if (!result)

@@ -8,7 +8,6 @@
 #include "backend/choice.h"
 #include "backend/kernel.h"
 #include "backend/tracefs/tracefs.h"
-#include "backend/tracer.h"
 #include "base/memory.h"
 #include "cmd/command.h"
 
@@ -86,7 +85,8 @@ static void print_feature(struct kernel *kernel, enum kernel_feature feature, bo
 	if (kernel_has(kernel, feature))
 		return print_row("yes", name, "");
 	if (features[feature].needs_privileges && !can_try)
-		return print_row("unknown", name, "cannot be tried until a backend that uses it works");
+		return print_row("unknown", name,
+				 "cannot be tried until a backend that uses it works");
 	snprintf(remark, sizeof(remark), "%s (%s)", kernel_feature_loss(feature),
 		 features[feature].remedy);
 	print_row("no", name, remark);
@@ -99,7 +99,7 @@ static void print_features(bool has_bpf, bool has_tracefs)
 	puts("\nKernel features:");
 	for (int feature = 0; feature < FEATURE_COUNT; feature++)
 		print_feature(&kernel, feature,
-			      has_bpf || (has_tracefs && feature != FEATURE_MULTI_LINKS));
+			      feature == FEATURE_MULTI_LINKS ? has_bpf : has_tracefs);
 	kernel_release(&kernel);
 }
 
@@ -112,7 +112,8 @@ static int print_choice(void)
 		puts("\nsdtrace would use the bpf backend.");
 	else if (backend == BACKEND_TRACEFS)
 		puts("\nsdtrace would use the tracefs backend, which has no scripts, stacks, "
-		     "--filter,\n--sum, --hist or --latency. See BACKENDS in sdtrace-attach(1) for its limits.");
+		     "--filter,\n--sum, --hist or --latency. See BACKENDS in sdtrace-attach(1) for "
+		     "its limits.");
 	else
 		puts("\nsdtrace cannot trace here; list, explain and report work all the same.");
 	return backend < 0 ? STATUS_FAILED : STATUS_DONE;
@@ -121,7 +122,7 @@ static int print_choice(void)
 static int examine(void)
 {
 	struct error bpf, tracefs;
-	bool has_bpf = !tracer_check_usable(&bpf), has_tracefs = !tracefs_check_usable(&tracefs);
+	bool has_bpf = !backend_check_bpf(&bpf), has_tracefs = !tracefs_check_usable(&tracefs);
 	struct utsname system;
 
 	uname(&system);

@@ -84,7 +84,7 @@ static int trace_with_backend(struct trace *trace, struct error *err)
 			notice("using the tracefs backend, not BPF: %.*s; see 'sdtrace doctor'",
 			       (int)strcspn(err->message, ";"), err->message);
 	} else if (backend == BACKEND_BPF) {
-		backend = tracer_check_usable(err) ?: BACKEND_BPF;
+		backend = backend_check_bpf(err) ?: BACKEND_BPF;
 	}
 	if (backend < 0)
 		return backend;

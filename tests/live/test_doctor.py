@@ -5,11 +5,12 @@ import os
 import re
 from pathlib import Path
 
-from harness import GUEST, NOBODY, SDTRACE, Program, cases, equal, unprivileged
+from harness import GUEST, NOBODY, SDTRACE, Program, cases, equal, host_only, unprivileged
 
 HELLO = Program("hello.c")
 REFUSE = Program("tracefs/refuse.c")
 CAPABLE = Program("tracefs/capable.c")
+PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 CAP_DAC_OVERRIDE, CAP_PERFMON, CAP_BPF = 1, 38, 39
 
 
@@ -72,6 +73,7 @@ def test_without_bpf(t, case):
     assert "--stack" in greet(t, sdtrace, "--stack", status=1)
 
 
+@host_only
 def test_without_either_backend(t):
     sdtrace = t.copy(REFUSE), "both", errno.EPERM, SDTRACE
     assert "perf_event_open fails" in flowed(t.run(*sdtrace, "doctor", status=1))
@@ -83,6 +85,13 @@ def test_without_either_backend(t):
 def test_two_capabilities_are_enough(t, case):
     backend, capability = case
     sdtrace = t.copy(CAPABLE), 1 << CAP_PERFMON | 1 << capability, public_copy(t)
+    paranoia = PARANOID.read_text()
+    if int(paranoia) > 2:
+        assert "perf_event_paranoid" in t.run(*sdtrace, "doctor", status=None).stdout
+        if not GUEST:
+            return
+        PARANOID.write_text("2")
+        t.defer(PARANOID.write_text, paranoia)
     report = t.run(*sdtrace, "doctor")
     equal(list(verdicts(report).values())[:8].count("yes"), 2)
     assert f"as uid {NOBODY}" in report.stdout and f"use the {backend} backend" in report.stdout

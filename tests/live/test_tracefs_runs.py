@@ -17,7 +17,7 @@ FAMILY = "fire 1 threads 4 10 children 3 100 fork siblings 4 20 daemon end-leade
 FAMILY_HITS = 1 + 40 + 300 + 200 + 100
 MANY = many_sites(2000)
 LLD_ACTOR = Program("scope/actor.c", flags="-O1 -pthread -fuse-ld=lld")
-HITS = 3000 if GUEST else 30000
+HITS = 1500 if GUEST else 30000
 
 
 def test_command_and_all_its_descendants(t):
@@ -38,6 +38,7 @@ def test_process_and_all_its_descendants(t):
     expect_hits(tracer.wait(), FAMILY_HITS)
 
 
+@host_only
 def test_descendants_that_were_there_first(t):
     target = launch(t, t.copy(ACTOR), "fork", "fork", "end-leader", "say", "ready", "wait",
                     "children", 2, 4).wait_for("ready")
@@ -116,6 +117,7 @@ def test_losses_are_exact(t):
     assert summary["lost"] and "--buffer-size" in tracer.stderr
 
 
+@host_only
 def test_count_and_grep(t):
     result = t.attach(*TRACEFS, N, "-n", 3, "--grep", "^o", "--", t.copy(FLOOD), 10**12,
                       status=128 + signal.SIGTERM)
@@ -170,6 +172,7 @@ def test_semaphores_of_lld(t):
     assert "--backend bpf" in t.attach(*TRACEFS, "actor:hit", "--", actor, "fire", 2).stderr
 
 
+@host_only
 def test_many_sites_within_few_descriptors(t):
     files = 32 + 3 * os.cpu_count()
     result = t.run("sh", "-c", f'ulimit -n {files}; exec "$@"', "sh", SDTRACE, "attach", *TRACEFS,

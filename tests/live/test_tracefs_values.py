@@ -1,13 +1,13 @@
 """The tracefs backend gives the values that the BPF backend gives, or marks them."""
 
-from harness import Program, cases, equal, full_only, host_only, only_on
+from harness import ARCH, Program, cases, equal, full_only, host_only, only_on
 from test_attach_values import (GENERATED, I386, KNOWN_VALUES, LAYOUTS, MIXED, MORE_GENERATED,
                                 SPELLED, STRINGS, TYPED, VALUES, listed, marked)
 from probe_generator import as_float32
 
 LIMITS = Program("tracefs/limits.c", flags="-O2 -g")
 TRACEFS = ("--backend", "tracefs")
-SOME_GENERATED = {name: GENERATED[name] for name in ("0", "5", "15", "any-operand")}
+SOME_GENERATED = {name: GENERATED[name] for name in ("0", "5", "any-operand")}
 OTHER_GENERATED = {name: case for name, case in {**GENERATED, **MORE_GENERATED}.items()
                    if name not in SOME_GENERATED}
 
@@ -119,8 +119,9 @@ def test_strings(t):
         ("abc", False, False),
         ("a\0b", False, False),
         ("", False, False),
-        ("last", False, False),
-        ("last", False, True),
+        # aarch64 gives up on a word that ends in a bad page after its first byte.
+        ("last", False, False) if ARCH == "x86_64" else ("l", False, True),
+        ("last" if ARCH == "x86_64" else "l", False, True),
         (None, False, False),
     ])
 
@@ -145,7 +146,7 @@ def test_limits_are_marked(t):
         ("78" * 1000, False, False),
         (None, True, False),
         (None, True, False),
-        ("0000", False, True),
+        ("00", False, True),
         ("7800" + "78" * 254, False, True),
 
         ("held", False, False),

@@ -27,7 +27,7 @@ struct tracefs {
 	uint64_t lost;
 };
 
-static int check_perf_events(struct error *err)
+int tracefs_check_perf_events(struct error *err)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_DUMMY,
@@ -41,6 +41,11 @@ static int check_perf_events(struct error *err)
 			err, EPERM,
 			"tracing needs privileges, and sdtrace lacks CAP_PERFMON; run it as "
 			"root (with sudo), or with this capability");
+	if (fd == -EACCES && !kernel_grants(CAP_SYS_ADMIN))
+		return error_set(err, EACCES,
+				 "this kernel keeps perf events from CAP_PERFMON, as Debian's do; "
+				 "set the sysctl kernel.perf_event_paranoid to 2, or give sdtrace "
+				 "CAP_SYS_ADMIN");
 	return error_set(err, -fd,
 			 "perf_event_open fails (%s); use a kernel with CONFIG_PERF_EVENTS, and "
 			 "allow the call in the container's seccomp filter or the security policy",
@@ -50,7 +55,7 @@ static int check_perf_events(struct error *err)
 int tracefs_check_usable(struct error *err)
 {
 	struct definitions definitions = { 0 };
-	int result = check_perf_events(err);
+	int result = tracefs_check_perf_events(err);
 
 	if (!result)
 		result = definitions_open(&definitions, err);
@@ -62,7 +67,7 @@ int tracefs_new(const struct target_options *target, const struct sites *sites,
 		const struct tracefs_options *options, struct tracefs **made, struct error *err)
 {
 	struct tracefs *tracefs = *made = xcalloc(1, sizeof(*tracefs));
-	int result = check_perf_events(err);
+	int result = tracefs_check_perf_events(err);
 
 	tracefs->options = *options;
 	tracefs->own_pid = getpid();

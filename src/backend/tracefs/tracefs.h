@@ -30,6 +30,8 @@ struct tracefs;
 
 /* Whether this backend can be used: 0, or why not and the remedy. */
 int tracefs_check_usable(struct error *err);
+/* The same for perf events alone. */
+int tracefs_check_perf_events(struct error *err);
 
 /*
  * Forks and holds a COMMAND, and defines the events; --dry-run ends after this. Borrows the target

@@ -144,10 +144,15 @@ static struct text load_array(const struct raw_record *record, const struct argu
 	};
 	size_t in_page = SMALLEST_PAGE - address % SMALLEST_PAGE;
 
-	if (in_page < array.length && has_only_zeros(array.bytes + in_page, array.length - in_page))
-		array.length = in_page;
 	if (has_only_zeros(array.bytes, in_page < array.length ? in_page : array.length))
 		array.failure = string_failure;
+	if (in_page >= array.length ||
+	    !has_only_zeros(array.bytes + in_page, array.length - in_page))
+		return array;
+	/* The read of a word that ends in a bad page may have stopped at any byte. */
+	array.length = in_page;
+	while (array.length % sizeof(uint64_t) && !array.bytes[array.length - 1])
+		array.length--;
 	return array;
 }
 
