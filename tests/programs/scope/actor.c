@@ -43,11 +43,23 @@ static void fire(char **words)
 	fire_times((void *)atol(words[0]));
 }
 
+static int has_trap(void)
+{
+#ifdef __aarch64__
+	/* The compiler may compute the semaphore's address between the label and the probe. */
+	for (int i = 0; i < 4; i++)
+		if (mark_site[4 * i + 3] == 0xd4 && mark_site[4 * i + 2] == 0x20)
+			return 1;
+	return 0;
+#else
+	return mark_site[0] != 0x90;
+#endif
+}
+
 static void state(char **words)
 {
-	int is_nop = mark_site[0] == 0x90 || mark_site[0] == 0x1f;
 
-	printf("%s: semaphore=%d trap=%d\n", words[0], actor_hit_semaphore, !is_nop);
+	printf("%s: semaphore=%d trap=%d\n", words[0], actor_hit_semaphore, has_trap());
 }
 
 static void say(char **words)
