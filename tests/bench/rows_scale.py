@@ -3,16 +3,26 @@
 from harness import SDTRACE, Program, equal
 from measure import Tool
 
-ACTOR = Program("scope/actor.c", flags="-O1 -pthread")
+ACTOR = Program("scope/actor.c", flags="-O1 -pthread -DUNGUARDED=1")
 
 
 def many_sites(count):
-    """A program that calls each of its functions fN once; each fires many:pN."""
-    functions = "".join(f"void f{i}(void) {{ STAP_PROBE1(many, p{i}, {i}); }}\n"
-                        for i in range(count))
-    calls = "".join(f"f{i}();" for i in range(count))
-    return Program(text=f"#include <sys/sdt.h>\n{functions}int main(void) {{ {calls} }}\n",
-                   name="many", flags="-O0")
+    """A program that calls each of its functions fN once; each fires many:pN.
+
+    In assembly, which builds far faster than so many probes in C.
+    """
+    functions = "".join(f"""
+        .type f{i}, @function
+        f{i}: push %rbp; 1: nop; pop %rbp; ret
+        .size f{i}, . - f{i}
+        .pushsection .note.stapsdt, "", "note"
+        .balign 4; .4byte 8, 3f - 2f, 3; .asciz "stapsdt"
+        2: .8byte 1b, 0, 0; .asciz "many"; .asciz "p{i}"; .asciz "-4@${i}"
+        3: .balign 4; .popsection""" for i in range(count))
+    calls = "".join(f"call f{i}\n" for i in range(count))
+    return Program(text=f"{functions}\n.globl main\nmain: {calls}xor %eax, %eax; ret\n",
+                   name="many", suffix=".s", compiler="gcc",
+                   flags="-Wl,-z,noexecstack", arch="x86_64")
 
 
 FEW, MANY = many_sites(2000), many_sites(20000)
@@ -46,7 +56,7 @@ def compare_with_floor(b, *words):
     hits = words[1] * words[2]
     ms = b.show(b.compare({
         "sdtrace": counting("actor:hit", hits, actor, *words),
-        "floor": b.floor(b.site(actor, "actor:hit"), actor, *words),
+        "floor": b.floor({**b.site(actor, "actor:hit"), "semaphore": 0}, actor, *words),
     }, rounds=3), "ms")
     b.target("sdtrace / floor", ms["sdtrace"] / ms["floor"], at_most=1.1)
 

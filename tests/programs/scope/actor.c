@@ -18,6 +18,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef UNGUARDED
+#define UNGUARDED 0
+#endif
+
 __attribute__((section(".probes"))) volatile unsigned short actor_hit_semaphore;
 __attribute__((section(".probes"))) volatile unsigned short actor_mark_semaphore;
 extern const volatile unsigned char mark_site[] __attribute__((visibility("hidden")));
@@ -33,7 +37,7 @@ __attribute__((noinline, used)) static void mark(void)
 __attribute__((noinline)) static void *fire_times(void *count)
 {
 	for (long i = 0; i < (long)count; i++)
-		if (actor_hit_semaphore)
+		if (UNGUARDED || actor_hit_semaphore)
 			STAP_PROBE2(actor, hit, (long)getpid(), i);
 	return NULL;
 }
