@@ -175,7 +175,7 @@ def test_32_bit_program(t):
 
 @host_only
 def test_recording_reports_as_a_live_run(t):
-    program, probes = t.copy(LIMITS), ("t:held(s:str)", "t:bytes(s:buf[2], n:hex)")
+    program, probes = t.copy(LIMITS), ("t:held(s:str)", "t:bytes(s:buf[1], n:hex)")
     t.sdtrace("record", *TRACEFS, "-o", "events.sdt", *probes, "--", program)
     report = t.sdtrace("report", "-f", "json", "events.sdt")
     equal(listed(report), listed(t.attach("--backend", "bpf", *probes, "--", program)))
