@@ -125,6 +125,7 @@ UNWIND_INLINE void walker_add_word(struct walker *walker, uint64_t word)
 	KEEP_CHECKS(count);
 	if (count < MAX_STACK_WORDS) {
 		walker->words[count] = word;
+		walker->sps[count] = walker->state.sp;
 		walker->word_count = count + 1;
 	}
 }
@@ -388,6 +389,7 @@ ALWAYS_INLINE void copy_words(const struct walker *walker, struct blob *out, uin
 void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mode, uint64_t slot)
 {
 	struct walker *walker = walker_of(slot);
+	bool is_python = false;
 
 	out->length = out->flags = 0;
 	if (!walker)
@@ -409,6 +411,8 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 	walker->words[0] = walker->end;
 	walker->last_top = walker->state.sp;
 	if (walker->end == WALK_DEFERRED) {
+		/* A sample keeps only the regions of the rest of the stack. */
+		is_python = stack_config.with_python && python_find_interpreter(slot);
 		walker->words[0] = stack_take_sample(slot, false) ?: stack_send_sample(slot);
 		if (walker->words[0] == WALK_DEFERRED)
 			walker_add_word(walker, walker->sample.token);
@@ -417,6 +421,8 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 		capture_raw(walker, context, out, frames, mode);
 		return;
 	}
+	if (stack_config.with_python && (is_python || python_find_interpreter(slot)))
+		python_add_frames(slot, frames);
 	if (mode & STACK_WITH_ADDRESSES)
 		walker->words[0] |= HEADER_HAS_ADDRESSES;
 	copy_words(walker, out, stack_blob_capacity(frames, mode));

@@ -34,5 +34,5 @@ static inline uint32_t stack_blob_capacity(uint32_t frames, uint32_t mode)
 {
 	if ((mode & STACK_MODE_MASK) == STACK_MODE_RAW)
 		return RAW_STACK_BYTES;
-	return 16 + frames * (mode & STACK_WITH_ADDRESSES ? 16 : 8);
+	return 24 + frames * (mode & STACK_WITH_ADDRESSES ? 16 : 8);
 }

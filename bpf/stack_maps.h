@@ -9,7 +9,7 @@
  * A blob that is not raw is 64-bit words: an enum walk_end, then the frames. After WALK_DEFERRED
  * the last word is the token of the sample from which the remaining frames come.
  */
-#define MAX_STACK_WORDS (2 + 2 * MAX_STACK_FRAMES)
+#define MAX_STACK_WORDS (3 + 2 * MAX_STACK_FRAMES)
 #define HEADER_HAS_ADDRESSES (1ULL << 32) /* in the first word: each frame is followed by one */
 
 /* Where the running kernel keeps things. */
@@ -22,6 +22,9 @@ enum kernel_field {
 	TASK_UTASK,
 	TASK_ALTSTACK,
 	TASK_ALTSTACK_SIZE,
+	TASK_THREAD_POINTER,
+	TASK_SIGNAL,
+	SIGNAL_THREADS,
 	MM_VDSO,
 	MM_START_STACK,
 	MM_XOL_AREA,
@@ -62,6 +65,7 @@ enum kernel_field {
 struct stack_config {
 	int32_t offsets[KERNEL_FIELD_COUNT];
 	uint64_t page_size, address_mask;
+	uint64_t with_python; /* or the routines for it are dead code */
 };
 
 enum code_kind {
@@ -97,6 +101,7 @@ struct stack_shared {
 enum stack_record_type {
 	STACK_RECORD_SAMPLE = 1,
 	STACK_RECORD_CODE,
+	STACK_RECORD_PYTHON_CODE,
 };
 
 #define CODE_PATH_BYTES 16384
@@ -171,6 +176,7 @@ struct kernel_walker {
 	struct code_region regions[MAX_CODE_REGIONS];
 	uint8_t window[STACK_WINDOW_BYTES + 8];
 	uint64_t words[MAX_STACK_WORDS];
+	uint64_t sps[MAX_STACK_WORDS + 4]; /* in the frame of each word */
 	/* By depth, what the last hit had there: its entry of the rule cache, and its region. */
 	uint64_t rule_guesses[MAX_STACK_FRAMES + QUICK_RUN];
 	uint8_t region_guesses[MAX_STACK_FRAMES + QUICK_RUN];

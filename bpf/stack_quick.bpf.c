@@ -96,6 +96,7 @@ VERIFIED_ONCE(1) long stack_quick_frames(uint64_t slot)
 		if (RARELY(!rule))
 			break;
 		walker->words[depth] = frame + 1;
+		walker->sps[depth] = sp;
 		if (RARELY(!rule->is_common)) {
 			end = rule->kind == RULE_END ? (enum walk_end)rule->extra : WALK_GOES_ON;
 			count += rule->kind == RULE_END;

@@ -44,6 +44,11 @@ long stack_find_region(uint64_t slot, uint64_t address);
 long stack_take_sample(uint64_t slot, uint64_t is_raw);
 long stack_send_sample(uint64_t slot);
 
+/* Whether a Python interpreter is among walker->regions. */
+long python_find_interpreter(uint64_t slot);
+/* After that, puts the thread's Python frames among walker->words. */
+long python_add_frames(uint64_t slot, uint64_t frames);
+
 /* Completes walker->sample and returns its size. */
 long stack_close_sample(uint64_t slot);
 

@@ -19,6 +19,10 @@
 enum frame_id {
 	FRAME_ID_ADDRESS, /* the run-time address of the frame before */
 	FRAME_ID_BINDING, /* the function of that binding, which has just returned */
+	/* python.h has these. */
+	FRAME_ID_PYTHON,
+	FRAME_ID_PYTHON_PLACE,
+	FRAME_ID_PYTHON_LINE, /* only in user space: a function, file and line, by number */
 	FRAME_ID_FIRST_FILE = 16,
 	FRAME_ID_COUNT = 1 << 15,
 };
@@ -53,6 +57,7 @@ enum walk_end {
 	WALK_RING_FULL,
 	WALK_TABLES_FULL,
 	WALK_MEMORY_FULL,
+	WALK_WITHOUT_PYTHON,
 	WALK_END_COUNT,
 };
 

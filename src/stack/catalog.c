@@ -25,6 +25,7 @@ void catalog_free(struct catalog *catalog)
 			image_free(code->image);
 	}
 	vec_free(&catalog->codes);
+	vec_free(&catalog->python_frames);
 	rule_set_free(&catalog->rules);
 	arena_free(&catalog->arena);
 	free(catalog);

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "stack/frame.h"
 #include "stack/table.h"
 
 struct code {
@@ -21,6 +22,7 @@ struct code {
 struct catalog {
 	struct code *by_id[FRAME_ID_COUNT];
 	VEC(struct code *) codes;
+	VEC(struct frame) python_frames; /* what FRAME_ID_PYTHON_LINE words stand for */
 	struct rule_set rules;
 	uint64_t rule_cache[1 << RULE_CACHE_BITS];
 	/* If set, is asked for the image of a code that has none when it is first needed. */

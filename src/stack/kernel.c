@@ -23,6 +23,9 @@ static const struct {
 	[TASK_UTASK] = { "task_struct", { "utask" } },
 	[TASK_ALTSTACK] = { "task_struct", { "sas_ss_sp" } },
 	[TASK_ALTSTACK_SIZE] = { "task_struct", { "sas_ss_size" } },
+	[TASK_THREAD_POINTER] = { "task_struct", { "thread.fsbase", "thread.uw.tp_value" } },
+	[TASK_SIGNAL] = { "task_struct", { "signal" } },
+	[SIGNAL_THREADS] = { "signal_struct", { "nr_threads" } },
 	[MM_VDSO] = { "mm_struct", { "context.vdso" } },
 	[MM_START_STACK] = { "mm_struct", { "start_stack" } },
 	[MM_XOL_AREA] = { "mm_struct", { "uprobes_state.xol_area" } },
@@ -88,9 +91,9 @@ static uint64_t address_mask(void)
 	return UINT64_MAX >> __builtin_clzll(getauxval(AT_RANDOM));
 }
 
-static int create_config(const struct plan *plan, const struct stacks_host *host, struct error *err)
+static int create_config(const struct plan *plan, bool with_python, const struct stacks_host *host, struct error *err)
 {
-	struct stack_config config = { .page_size = getpagesize(), .address_mask = address_mask() };
+	struct stack_config config = { .page_size = getpagesize(), .address_mask = address_mask(), .with_python = with_python };
 	struct map_spec spec = {
 		"stack_config", BPF_MAP_TYPE_ARRAY, 4, sizeof(config), 1, BPF_F_RDONLY_PROG, true,
 		&config
@@ -136,7 +139,7 @@ int stack_kernel_open(struct stack_kernel *kernel, const struct plan *plan, stru
 		{ &kernel->ring_fd,
 		  { "stack_ring", BPF_MAP_TYPE_RINGBUF, .max_entries = RING_BYTES } },
 	};
-	int result = create_config(plan, host, err);
+	int result = create_config(plan, kernel->with_python, host, err);
 
 	for (size_t i = 0; result >= 0 && i < ARRAY_SIZE(maps); i++) {
 		result = host->create_map(host->context, &maps[i].spec, err);

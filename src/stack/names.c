@@ -5,6 +5,7 @@
 #include "base/demangle.h"
 #include "stack/lines.h"
 #include "stack/perf_map.h"
+#include "stack/python_file.h"
 
 /* Stacks are never freed, so past this a new one keeps only its innermost frame. */
 #define STACK_MEMORY_LIMIT (512UL << 20)
@@ -50,6 +51,7 @@ static const char *const end_texts[WALK_END_COUNT] = {
 	[WALK_BUSY] = "the process kept changing its mappings",
 	[WALK_RING_FULL] = "unwind tables were not ready",
 	[WALK_TABLES_FULL] = "too many files or unwind rules",
+	[WALK_WITHOUT_PYTHON] = "Python frames are missing",
 	[WALK_MEMORY_FULL] = "too many distinct stacks",
 };
 
@@ -181,6 +183,11 @@ static bool build_frames(struct names *names, const uint64_t *words, size_t coun
 		}
 		first = names->building.count;
 		moved = i == 1 ? (uintptr_t)table_get(&names->moved, &words[1], sizeof(*words)) : 0;
+		if (frame_id(words[i]) == FRAME_ID_PYTHON_LINE) {
+			vec_push(&names->building,
+				 names->catalog->python_frames.items[words[i] & FRAME_OFFSET_MASK]);
+			continue;
+		}
 		if (!code || !code->perf_map) {
 			add_file_frames(names, code, words[i] - moved);
 			continue;
@@ -208,6 +215,19 @@ const struct stack *names_recall(struct names *names, const uint64_t *words, siz
 	return known && !known->has_generated_code ? known->stack : NULL;
 }
 
+/* Once the interpreter's loop is past its first instruction, it is running some Python frame. */
+static bool lacks_python(const struct frame *frames, size_t count)
+{
+	bool has_loop = false;
+
+	for (size_t i = 0; i < count; i++) {
+		if (frames[i].is_python)
+			return false;
+		has_loop |= is_python_loop(frames[i].function) && (i || frames[i].function_offset);
+	}
+	return has_loop;
+}
+
 static const struct stack *keep_built(struct names *names, uint64_t end)
 {
 	struct stack *stack = arena_new(&names->arena, struct stack);
@@ -216,6 +236,8 @@ static const struct stack *keep_built(struct names *names, uint64_t end)
 
 	if (size)
 		memcpy(frames, names->building.items, size);
+	if (end == WALK_COMPLETE && lacks_python(frames, names->building.count))
+		end = WALK_WITHOUT_PYTHON;
 	stack->index = names->stack_count++;
 	stack->frames = frames;
 	stack->frame_count = names->building.count;

@@ -93,6 +93,7 @@ UNWIND_INLINE uint32_t walker_search(struct walker *walker, uint64_t frame)
 
 UNWIND_INLINE void walker_add_word(struct walker *walker, uint64_t word)
 {
+	walker->out->sps[walker->out->count] = walker->state.sp;
 	walker->out->words[walker->out->count++] = word;
 }
 
@@ -177,5 +178,6 @@ bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct
 		end = unwind_frame(&walker);
 	while (!end);
 	out->words[0] = end;
+	out->sps[out->count] = out->sps[out->count + 1] = walker.state.sp;
 	return true;
 }

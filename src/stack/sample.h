@@ -8,6 +8,15 @@
 struct stack_words {
 	uint64_t words[MAX_STACK_WORDS];
 	size_t count;
+	uint64_t sps[MAX_STACK_WORDS + 2]; /* from sample_walk(): in each word's frame, then the last */
+};
+
+/* The frames that a token stands for. */
+struct finished_walk {
+	size_t count;
+	uint32_t frames_left, stride; /* at its start; words for each frame */
+	uint64_t *sps;		      /* each a relative_place() */
+	uint64_t words[];
 };
 
 /* False if the bytes are no sample. They may have any alignment. */

@@ -17,14 +17,9 @@
 #include "stack/kernel.h"
 #include "stack/locate.h"
 #include "stack/perf_map.h"
+#include "stack/python.h"
 #include "stack/raw.h"
 #include "stack/sample.h"
-
-/* The frames that a token stands for. */
-struct finished_walk {
-	size_t count;
-	uint64_t words[];
-};
 
 struct stacks {
 	struct stacks_options options;
@@ -33,6 +28,7 @@ struct stacks {
 	struct addresses *addresses; /* if the script names addresses */
 	struct stack_kernel kernel;
 	struct inbox *inbox; /* if it takes stacks */
+	struct python *python; /* likewise */
 	int epoll_fd;
 
 	struct table files;    /* the struct code_key from a file's status, to its struct code */
@@ -55,6 +51,7 @@ static void name_id(struct stacks *stacks, uint32_t id, struct code *code)
 	struct raw_file file = { .id = id, .path = code->path ?: "" };
 
 	stacks->catalog->by_id[id] = code;
+	python_meet(stacks->python, id, code);
 	if (!code->is_generated)
 		vec_push(&stacks->unpublished, id);
 	if (!takes_raw(stacks))
@@ -185,9 +182,14 @@ static void take_sample(struct stacks *stacks, const struct stack_sample *sample
 	struct finished_walk *walk;
 
 	if (sample_walk(stacks->catalog, sample, size, walked)) {
-		walk = arena_alloc(&stacks->arena, 1 + walked->count, sizeof(uint64_t));
+		walk = arena_alloc(&stacks->arena, 1, sizeof(*walk) + walked->count * sizeof(uint64_t));
 		walk->count = walked->count;
 		memcpy(walk->words, walked->words, walked->count * sizeof(uint64_t));
+		walk->frames_left = sample->state.frames_left;
+		walk->stride = 1 + sample->state.with_addresses;
+		walk->sps = arena_alloc(&stacks->arena, walked->count + 2, sizeof(uint64_t));
+		for (size_t i = 0; i < walked->count + 2; i++)
+			walk->sps[i] = relative_place(walked->sps[i], sample->state.sp);
 		table_intern(&stacks->finished, &sample->token, sizeof(sample->token))->value =
 			walk;
 	}
@@ -197,15 +199,18 @@ static void take_sample(struct stacks *stacks, const struct stack_sample *sample
 static void take_record(void *context, const void *data, size_t size)
 {
 	const struct code_record *record = data;
+	struct stacks *stacks = context;
 
 	if (record->type == STACK_RECORD_SAMPLE)
-		take_sample(context, data, size);
+		take_sample(stacks, data, size);
+	else if (record->type == STACK_RECORD_PYTHON_CODE)
+		python_take_code(stacks->python, data, size);
 	else if (record->key.kind == CODE_FILE)
-		take_file(context, record);
+		take_file(stacks, record);
 	else if (record->key.kind == CODE_VDSO)
-		take_vdso(context, record);
+		take_vdso(stacks, record);
 	else
-		take_generated(context, record);
+		take_generated(stacks, record);
 }
 
 static int poll_also(struct stacks *stacks, int fd, struct error *err)
@@ -221,9 +226,11 @@ static int poll_also(struct stacks *stacks, int fd, struct error *err)
 
 static int open_kernel(struct stacks *stacks, const struct stacks_host *host, struct error *err)
 {
-	int result = stack_kernel_open(&stacks->kernel, stacks->options.plan, stacks->catalog, host,
-				       err);
+	int result;
 
+	stacks->python = python_new(&stacks->options, stacks->catalog);
+	stacks->kernel.with_python = python_is_possible(stacks->python);
+	result = stack_kernel_open(&stacks->kernel, stacks->options.plan, stacks->catalog, host, err) ?: python_open(stacks->python, host, err);
 	if (result)
 		return result;
 	return inbox_new(stacks->kernel.ring_fd, &stacks->inbox, err)
@@ -255,6 +262,7 @@ void stacks_free(struct stacks *stacks)
 	if (stacks->epoll_fd >= 0)
 		close(stacks->epoll_fd);
 	addresses_free(stacks->addresses);
+	python_free(stacks->python);
 	names_free(stacks->names);
 	catalog_free(stacks->catalog);
 	table_free(&stacks->files);
@@ -348,6 +356,8 @@ int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err)
 	if (stacks->inbox) {
 		preload_process(stacks);
 		take_new_sites(stacks, pid);
+		vec_for_each(image, python_interpreters(stacks->python))
+			preload_image(stacks, *image, pid);
 	}
 	if (!plan->script->uses_symbols)
 		return 0;
@@ -389,6 +399,8 @@ static void append_finished(struct stacks *stacks, struct stack_words *stack)
 	const struct finished_walk *walk = table_get(&stacks->finished, &token, sizeof(token));
 
 	stack->words[0] = WALK_RING_FULL;
+	if (walk && python_finish(stacks->python, stack, walk))
+		return;
 	if (!walk || stack->count + walk->count - 1 > MAX_STACK_WORDS)
 		return;
 	stack->words[0] = walk->words[0];
@@ -418,6 +430,7 @@ const struct stack *stacks_resolve(struct stacks *stacks, const struct blob *blo
 		append_finished(stacks, stack);
 	if (stack->count > 1 && frame_id(stack->words[1]) == FRAME_ID_BINDING)
 		stack->words[1] = returning_frame(stacks, stack->words[1] & FRAME_OFFSET_MASK);
+	python_name_words(stacks->python, stack);
 	return names_stack(stacks->names, stack->words, stack->count);
 }
 

@@ -42,6 +42,14 @@ const struct target_options *target_options(const struct target *target)
 	return target->options;
 }
 
+void target_list_files(struct target *target, struct images *images)
+{
+	struct error ignored;
+
+	if (has_target(target->options))
+		files_mapped(target->files, false, images, &ignored);
+}
+
 int target_adopt_file(struct target *target, int fd, const char *path, pid_t pid,
 		      struct image **image, struct error *err)
 {

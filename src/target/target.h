@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "target/image.h"
+#include "target/image_set.h"
 #include "target/site.h"
 
 struct target_options {
@@ -43,6 +43,9 @@ int target_resolve(struct target *target, const char *probe, struct sites *sites
 /* The same within one file that was mapped later. No match is no error. */
 int target_resolve_in(struct target *target, const char *probe, struct image *image,
 		      struct sites *sites, struct error *err);
+
+/* Adds the files that the target maps, or that its COMMAND will, as far as they can be found. */
+void target_list_files(struct target *target, struct images *images);
 
 /* The target's one image for the file behind fd, which it takes over. pid, or 0, maps it. */
 int target_adopt_file(struct target *target, int fd, const char *path, pid_t pid,

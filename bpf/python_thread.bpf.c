@@ -1,0 +1,94 @@
+/*
+ * Finds the running thread's PyThreadState, whether or not it holds the GIL. Its thread_id is
+ * pthread_self(), which in glibc and musl is the thread pointer, or on aarch64 a little below it.
+ */
+#include "bpf/python_walker.h"
+
+#define LARGEST_PTHREAD 4096
+#define MOST_THREADS 65536
+
+/*
+ * A thread can have several states: one for each interpreter, and up to 3.11 those of threads that
+ * it is starting. The one that counts has a frame.
+ */
+ALWAYS_INLINE bool is_running_thread(struct python_walker *python, uint64_t thread)
+{
+	uint64_t cframe;
+
+	if (!read_object(python, thread, python->layout.thread_id + sizeof(uint64_t)))
+		return false;
+	python->thread = OBJECT_FIELD(uint64_t, python, thread_next);
+	if (python->thread_pointer - OBJECT_FIELD(uint64_t, python, thread_id) >= LARGEST_PTHREAD &&
+	    !(python->is_alone && !python->thread))
+		return false;
+	python->is_tracing = OBJECT_FIELD(uint32_t, python, thread_tracing);
+	python->cframe = cframe = OBJECT_FIELD(uint64_t, python, thread_cframe);
+	python->frame = python->layout.thread_frame
+				? OBJECT_FIELD(uint64_t, python, thread_frame)
+				: read_pointer(python, cframe + python->layout.cframe_frame);
+	return python->frame;
+}
+
+ALWAYS_INLINE uint64_t *cached_thread(const struct python_walker *python)
+{
+	return &python_shared.thread_cache[mix(python->process, python->thread_pointer) >>
+					   (64 - PYTHON_THREAD_CACHE_BITS)];
+}
+
+/* The first round tries the state that this thread had at its last hit. */
+static long try_thread(uint64_t round, struct python_walker **context)
+{
+	struct python_walker *python = *context;
+	uint64_t thread = python->thread, interpreter = python->interpreter;
+
+	python->thread = 0;
+	if (thread && is_running_thread(python, thread)) {
+		if (round)
+			*cached_thread(python) = thread;
+		return 1;
+	}
+	if (!round) {
+		python->thread = 0;
+		python->interpreter =
+			read_pointer(python, python->runtime + python->layout.runtime_interpreters);
+	} else if (!thread) {
+		if (!interpreter)
+			return 1;
+		python->thread =
+			read_pointer(python, interpreter + python->layout.interpreter_threads);
+		python->interpreter =
+			read_pointer(python, interpreter + python->layout.interpreter_next);
+	}
+	return 0;
+}
+
+/*
+ * On aarch64 the kernel learns a thread pointer from clone() or at a context switch. So in a
+ * process with one thread, the oldest state is taken if no other matches.
+ */
+ALWAYS_INLINE bool pointer_may_be_stale(void *task __attribute__((unused)))
+{
+#ifdef TRACE_ARCH_aarch64
+	void *signal = KERNEL_FIELD(void *, task, TASK_SIGNAL);
+
+	return signal && KERNEL_FIELD(uint32_t, signal, SIGNAL_THREADS) == 1;
+#else
+	return false;
+#endif
+}
+
+VERIFIED_ONCE(1) long python_find_thread(uint64_t slot)
+{
+	struct python_walker *python = python_of(slot), *context;
+	void *task = bpf_get_current_task_btf();
+
+	if (!python)
+		return false;
+	context = python;
+	python->thread_pointer = KERNEL_FIELD(uint64_t, task, TASK_THREAD_POINTER);
+	python->is_alone = pointer_may_be_stale(task);
+	python->thread = python->is_alone ? 0 : *cached_thread(python);
+	python->frame = 0;
+	bpf_loop(MOST_THREADS, try_thread, &context, 0);
+	return python->frame != 0;
+}

@@ -1,0 +1,248 @@
+#include "stack/python.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "stack/python_code.h"
+#include "stack/python_file.h"
+
+#define UNKNOWN_NAME "<unknown>"
+
+struct python {
+	const struct plan *plan;
+	struct catalog *catalog;
+	struct python_shared *shared;
+	struct images interpreters;
+	bool is_possible;
+	struct table numbers; /* a struct code's address to its interpreter's number */
+
+	VEC(struct python_code *) codes; /* by id */
+	struct table named;		 /* a word to its FRAME_ID_PYTHON_LINE word, or to 0 */
+	struct table lines;		 /* a line, function and file to the same */
+	struct python_merge merge;
+	struct arena arena;
+};
+
+static void consider(struct python *python, struct image *image)
+{
+	struct python_interpreter interpreter;
+	struct error ignored;
+
+	if (!python_file_describe(image, &interpreter, &ignored))
+		images_add(&python->interpreters, image);
+}
+
+struct python *python_new(const struct stacks_options *options, struct catalog *catalog)
+{
+	struct python *python = xcalloc(1, sizeof(*python));
+	struct images files = { 0 };
+
+	python->plan = options->plan;
+	python->catalog = catalog;
+	python->is_possible = target_options(options->target)->wait;
+	vec_for_each(binding, &options->plan->bindings)
+		images_add(&files, binding->site->image);
+	/* Any process may map a library, such as a Python that the target starts later. */
+	vec_for_each(image, &files)
+		python->is_possible |= !image_dynamic(*image)->is_program;
+	target_list_files(options->target, &files);
+	vec_for_each(image, &files)
+		consider(python, *image);
+	python->is_possible |= python->interpreters.count > 0;
+	vec_free(&files);
+	return python;
+}
+
+void python_free(struct python *python)
+{
+	if (!python)
+		return;
+	vec_free(&python->interpreters);
+	vec_free(&python->codes);
+	table_free(&python->numbers);
+	table_free(&python->named);
+	table_free(&python->lines);
+	arena_free(&python->arena);
+	free(python);
+}
+
+const struct images *python_interpreters(const struct python *python)
+{
+	return &python->interpreters;
+}
+
+bool python_is_possible(const struct python *python)
+{
+	return python->is_possible;
+}
+
+/* Dead code refers to the maps too. */
+int python_open(struct python *python, const struct stacks_host *host, struct error *err)
+{
+	const struct map_spec maps[] = {
+		{ "python_shared", BPF_MAP_TYPE_ARRAY, 4, sizeof(struct python_shared), 1,
+		  .flags = BPF_F_MMAPABLE, .is_direct = true },
+		{ "python_walkers", BPF_MAP_TYPE_ARRAY, 4, sizeof(struct python_walker),
+		  .max_entries = python->is_possible ? python->plan->scratch_slots : 1 },
+		{ "python_codes", BPF_MAP_TYPE_HASH, 8, 4,
+		  python->is_possible ? PYTHON_CODE_COUNT : 1, .flags = BPF_F_NO_PREALLOC },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
+		int fd = host->create_map(host->context, &maps[i], err);
+
+		if (fd < 0)
+			return fd;
+	}
+	python->shared = host->map_memory(host->context, "python_shared");
+	return 0;
+}
+
+/* Its number, or 0. */
+static uint8_t add_interpreter(struct python *python, struct image *image)
+{
+	struct python_interpreter interpreter;
+	struct error err;
+	int result = python_file_describe(image, &interpreter, &err);
+
+	if (!result && !python->is_possible)
+		result = error_set(&err, ENOTSUP,
+				   "stacks will have no Python frames from %s, which was loaded "
+				   "after tracing began; attach with -p once it is loaded",
+				   image->path);
+	if (!result && python->shared->interpreter_count == PYTHON_INTERPRETER_COUNT - 1)
+		result = error_set(&err, ENOTSUP,
+				   "stacks will have no Python frames from %s: a run can have %d "
+				   "different interpreters; trace fewer processes",
+				   image->path, PYTHON_INTERPRETER_COUNT - 1);
+	if (result == -ENOTSUP)
+		notice("%s", err.message);
+	if (result)
+		return 0;
+	python->shared->interpreters[++python->shared->interpreter_count] = interpreter;
+	return python->shared->interpreter_count;
+}
+
+void python_meet(struct python *python, uint32_t id, const struct code *code)
+{
+	struct table_entry *entry;
+	uint8_t *number;
+
+	if (!code->image)
+		return;
+	entry = table_intern(&python->numbers, &code, sizeof(void *));
+	if (!entry->value) {
+		entry->value = number = arena_new(&python->arena, uint8_t);
+		*number = add_interpreter(python, code->image);
+	}
+	number = entry->value;
+	__atomic_store_n(&python->shared->interpreter_of[id], *number, __ATOMIC_RELEASE);
+}
+
+void python_take_code(struct python *python, const void *record, size_t size)
+{
+	struct python_code *code = python_code_new(record, size, &python->arena);
+	uint32_t id = ((const struct python_code_record *)record)->id;
+
+	while (python->codes.count <= id)
+		vec_push(&python->codes, NULL);
+	python->codes.items[id] = code;
+}
+
+bool python_finish(struct python *python, struct stack_words *stack,
+		   const struct finished_walk *rest)
+{
+	struct python_merge *merge = &python->merge;
+	size_t placed = 1, python_frames = 0;
+	enum walk_end end;
+
+	for (; placed < stack->count && frame_id(stack->words[placed]) != FRAME_ID_PYTHON_PLACE;
+	     placed++)
+		python_frames += frame_id(stack->words[placed]) == FRAME_ID_PYTHON;
+	if (!python_frames && placed == stack->count)
+		return false;
+	/* The kernel keeps one frame more than the limit. */
+	if (python_frames > rest->frames_left) {
+		do
+			placed--;
+		while (frame_id(stack->words[placed]) == FRAME_ID_ADDRESS);
+		stack->count = placed;
+		stack->words[0] = WALK_AT_LIMIT;
+		return true;
+	}
+	memset(merge, 0, offsetof(struct python_merge, groups));
+	merge->native = 1;
+	merge->native_count = rest->count;
+	merge->python_count = stack->count - placed;
+	merge->frames_left = rest->frames_left - python_frames;
+	merge->stride = rest->stride;
+	memcpy(merge->groups, &stack->words[placed], merge->python_count * sizeof(uint64_t));
+	do
+		end = python_merge_word(merge, rest->words, rest->sps, rest->words[0]);
+	while (!end);
+	memcpy(&stack->words[placed], merge->words, merge->count * sizeof(uint64_t));
+	stack->count = placed + merge->count;
+	stack->words[0] = end;
+	return true;
+}
+
+/* Calls on one line are one frame, as are those of equal code in different processes. */
+static uint64_t *line_word(struct python *python, const struct frame *frame)
+{
+	struct buffer key = { 0 };
+	struct table_entry *entry;
+
+	buffer_add(&key, &frame->line, sizeof(frame->line));
+	buffer_add(&key, frame->function, strlen(frame->function) + 1);
+	buffer_add_text(&key, frame->file);
+	entry = table_intern(&python->lines, key.data, key.length);
+	buffer_free(&key);
+	if (!entry->value) {
+		uint64_t word =
+			frame_make(FRAME_ID_PYTHON_LINE, python->catalog->python_frames.count);
+
+		entry->value = arena_copy(&python->arena, &word, sizeof(word));
+		vec_push(&python->catalog->python_frames, *frame);
+	}
+	return entry->value;
+}
+
+static uint64_t *name_word(struct python *python, uint64_t word)
+{
+	struct frame frame = { .function = UNKNOWN_NAME, .file = UNKNOWN_NAME, .is_python = true };
+	uint32_t id = word >> PYTHON_FIELD_BITS & PYTHON_FIELD_MASK;
+	const struct python_code *code = id < python->codes.count ? python->codes.items[id] : NULL;
+	int64_t instruction = (int64_t)(word & PYTHON_FIELD_MASK) - 1;
+
+	if (!code)
+		return line_word(python, &frame);
+	/* It is still being set up, or is a helper of the interpreter's own. */
+	if (instruction < code->first_traceable && !(word & PYTHON_IN_GENERATOR))
+		return arena_new(&python->arena, uint64_t);
+	frame.function = code->name;
+	frame.file = code->file;
+	frame.line = python_code_line(code, instruction);
+	return line_word(python, &frame);
+}
+
+void python_name_words(struct python *python, struct stack_words *stack)
+{
+	size_t kept = 1;
+
+	for (size_t i = 1; i < stack->count; i++) {
+		uint64_t word = stack->words[i];
+
+		if (frame_id(word) == FRAME_ID_PYTHON) {
+			struct table_entry *entry =
+				table_intern(&python->named, &word, sizeof(word));
+
+			if (!entry->value)
+				entry->value = name_word(python, word);
+			word = *(const uint64_t *)entry->value;
+		}
+		if (word && frame_id(word) != FRAME_ID_PYTHON_PLACE)
+			stack->words[kept++] = word;
+	}
+	stack->count = kept;
+}

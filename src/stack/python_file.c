@@ -1,0 +1,127 @@
+#include "stack/python_file.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <string.h>
+
+#include "stack/python_layouts.h"
+
+#define LOOP_NAME "_PyEval_EvalFrameDefault"
+#define RELEASE_CANDIDATE 0xc /* from which on a version's structures are settled */
+
+/* Builds with other structures, each by a function that only it has. */
+static const struct {
+	const char *symbol, *kind;
+} other_builds[] = {
+	{ "_Py_DecRefShared", "a free-threaded build" },
+	{ "_Py_NegativeRefcount", "a debug build" },
+	{ "_Py_ForgetReference", "a debug build" },
+	{ "_Py_stats", "a build with statistics" },
+};
+
+bool is_python_loop(const char *function)
+{
+	return function && !strncmp(function, LOOP_NAME, strlen(LOOP_NAME));
+}
+
+static Elf_Data *symbol_names(Elf *elf, uint32_t type)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_type == type)
+			return elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+	return NULL;
+}
+
+/* Spares every other file the reading and sorting of its symbols. */
+static bool mentions_loop(const struct image *image)
+{
+	const Elf_Data *names =
+		symbol_names(image->elf, SHT_DYNSYM) ?: symbol_names(image->elf, SHT_SYMTAB);
+
+	return names && names->d_buf &&
+	       memmem(names->d_buf, names->d_size, LOOP_NAME, sizeof(LOOP_NAME));
+}
+
+static const struct symbol *find(struct image *image, const char *name)
+{
+	const struct symbol *symbol;
+
+	return image_find_symbol(image, name, &symbol) ? NULL : symbol;
+}
+
+/* 0 if the file has nothing there. */
+static uint64_t word_at(const struct image *image, uint64_t address)
+{
+	const uint8_t *bytes = image_bytes(image, address, sizeof(uint64_t));
+	uint64_t word = 0;
+
+	if (bytes)
+		memcpy(&word, bytes, sizeof(word));
+	return word;
+}
+
+/* As PY_VERSION_HEX, or 0 before 3.10. That has no Py_Version, but is the first with Py_NewRef. */
+static uint32_t version_of(struct image *image)
+{
+	const struct symbol *version = find(image, "Py_Version");
+
+	if (version)
+		return word_at(image, version->address);
+	return find(image, "Py_NewRef") ? 0x030a00f0 : 0;
+}
+
+/* Returns whether what the interpreter says of itself fits the table. */
+static bool take_published(const struct image *image, uint64_t runtime,
+			   const struct python_published *published, struct python_layout *layout)
+{
+	uint64_t interpreters = word_at(image, runtime + published->runtime_interpreters);
+	uint64_t next = word_at(image, runtime + published->interpreter_next);
+	uint64_t threads = word_at(image, runtime + published->interpreter_threads);
+
+	layout->runtime_interpreters = interpreters;
+	layout->interpreter_next = next;
+	layout->interpreter_threads = threads;
+	return (interpreters | next | threads) <= UINT16_MAX &&
+	       word_at(image, runtime + published->thread_id) == layout->thread_id;
+}
+
+static int refuse(const struct image *image, const char *kind, struct error *err)
+{
+	return error_set(err, ENOTSUP,
+			 "stacks will have no Python frames from %s, which is %s; sdtrace reads "
+			 "those of the usual 64-bit builds of CPython 3.%d to 3.%d",
+			 image->path, kind, OLDEST_PYTHON, NEWEST_PYTHON);
+}
+
+int python_file_describe(struct image *image, struct python_interpreter *interpreter,
+			 struct error *err)
+{
+	const struct symbol *loop = mentions_loop(image) ? find(image, LOOP_NAME) : NULL;
+	const struct python_version *known;
+	const struct symbol *runtime;
+	uint32_t version;
+
+	if (!loop || !image_offset_of(image, loop->address, &interpreter->loop_offset))
+		return -ENOENT;
+	if (gelf_getclass(image->elf) != ELFCLASS64)
+		return refuse(image, "a 32-bit build", err);
+	for (size_t i = 0; i < ARRAY_SIZE(other_builds); i++)
+		if (find(image, other_builds[i].symbol))
+			return refuse(image, other_builds[i].kind, err);
+	version = version_of(image);
+	known = version >> 24 == 3 ? python_version(version >> 16 & 0xff) : NULL;
+	if (!known)
+		return refuse(image, version ? "an unknown version" : "an old version", err);
+	if ((version >> 4 & 0xf) < RELEASE_CANDIDATE)
+		return refuse(image, "an alpha or beta version", err);
+	interpreter->layout = known->layout;
+	runtime = find(image, "_PyRuntime");
+	if (!runtime ||
+	    (known->published.thread_id &&
+	     !take_published(image, runtime->address, &known->published, &interpreter->layout)))
+		return refuse(image, "built in an unknown way", err);
+	interpreter->runtime_from_loop = runtime->address - loop->address;
+	return 0;
+}

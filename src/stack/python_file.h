@@ -1,0 +1,12 @@
+/* Tells a file that holds a CPython interpreter: the program, or libpython. */
+#pragma once
+
+#include "bpf/python.h"
+#include "target/image.h"
+
+/* 0; -ENOENT if it holds none; -ENOTSUP, with the reason, if its frames cannot be read. */
+int python_file_describe(struct image *image, struct python_interpreter *interpreter,
+			 struct error *err);
+
+/* Whether the function is the interpreter's loop, or a part that the compiler split off. */
+bool is_python_loop(const char *function);

@@ -1,0 +1,227 @@
+"""Python frames, compared with what Python's traceback module finds at the same point."""
+
+import json
+import shutil
+import signal
+from subprocess import PIPE
+
+from harness import (ARCH, PYTHON, ROOT, Program, Recipe, cases, equal, full_only, host_only,
+                     timeout)
+from harness.machine import fetch
+from pythons import CONDA_VERSIONS, DEBIAN_13, MUSL, conda
+from stacks import stop
+
+SCENES = Recipe("python/scenes.py", "true", ["python/scenes.py"])
+PROBE = Program("python/probe.c", name="probe.so", flags="-O2 -shared -fPIC -nostdlib")
+EMBEDDER = "int Py_BytesMain(); int main(int c, char **v) { return -Py_BytesMain(c, v); }"
+ALL = ["calls", "threads", "generators", "names", "reuse", "deep", "forks"]
+LOOP = "_PyEval_EvalFrameDefault"
+MISSING = "Python frames are missing"
+WHOLE = ("--stack", "--max-frames", 1024)
+
+
+def stage(t):
+    """Returns the probe, and the interpreter's arguments before the scenes."""
+    script = t.copy(SCENES)
+    return f"{t.copy(PROBE, into=script.parent)}:probe:hit(number)", ["-S", "-B", script]
+
+
+def python_frames(stack):
+    return [[frame["function"], frame["file"], frame["line"]] for frame in stack
+            if "language" in frame]
+
+
+def check_places(stack):
+    """Python frames lie just inside the interpreter's loop, and C's callbacks between them."""
+    for frame, caller in zip(stack, stack[1:]):
+        if "language" in frame and "language" not in caller:
+            # In a stripped file, the part of the loop that the compiler split off has no name.
+            assert (caller["function"] or LOOP).startswith(LOOP), stack
+        if (caller["function"] or "").startswith(LOOP):
+            assert "language" in frame, stack
+    order = [frame["function"] for frame in stack
+             if "language" in frame or frame["function"] == "through_c"]
+    for function, caller in zip(order, order[1:]):
+        equal(function == "through_c", caller == "via_c", f"{function} below {caller}")
+
+
+def check(events, output, ends=("complete",)):
+    expected = dict(map(json.loads, output.splitlines()))
+    assert expected
+    equal(len(events), len(expected))
+    for event in events:
+        equal(python_frames(event["stack"]), expected[event["args"]["number"]])
+        check_places(event["stack"])
+        assert event["stack_end"] in ends, event
+
+
+def check_command(t, python, scenes=ALL, ends=("complete",), **options):
+    probe, arguments = stage(t)
+    result = t.attach(probe, *WHOLE, "--", python, *arguments, *scenes, **options)
+    check(result.events, result.stdout, ends)
+
+
+def check_running(t, *python):
+    """It is gone before sdtrace has seen any hit, or built the extension's unwind table."""
+    probe, arguments = stage(t)
+    target = t.start(*python, *arguments, "wait", *ALL, stdin=PIPE)
+    target.wait_for("waiting")
+    tracer = t.start_attach(probe, *WHOLE, "-p", target.pid)
+    stop(tracer)
+    target.send("\n")
+    target.wait()
+    tracer.signal(signal.SIGCONT)
+    tracer.wait()
+    check(tracer.events, target.stdout)
+
+
+def test_command(t):
+    check_command(t, t.copy(PYTHON))
+
+
+def test_process_that_is_gone(t):
+    check_running(t, t.copy(PYTHON))
+
+
+@host_only
+@cases(CONDA_VERSIONS)
+def test_version(t, version):
+    python = conda(version) / f"bin/python{version}"
+    check_command(t, python)
+    check_running(t, python)
+
+
+def check_debian_13(t, home):
+    check_running(t, home / "lib/ld.so", "--library-path", home / "lib", home / "bin/python")
+
+
+@host_only
+def test_debian_13(t):
+    check_debian_13(t, DEBIAN_13.folder(ARCH))
+
+
+@full_only
+@timeout(600)
+def test_debian_13_everywhere(t):
+    check_debian_13(t, DEBIAN_13.folder(ARCH))
+
+
+@full_only
+@timeout(1200)
+def test_musl(t):
+    check_command(t, MUSL.folder(ARCH) / MUSL.name, ends=("complete", "no unwind information"))
+
+
+@host_only
+def test_libpython(t):
+    home = conda("3.10")
+    t.run("gcc", "-o", "embedder", t.write("embedder.c", EMBEDDER), f"-L{home}/lib",
+          "-lpython3.10", f"-Wl,-rpath,{home}/lib")
+    check_command(t, t.dir / "embedder", env={"PYTHONHOME": str(home)})
+
+
+@host_only
+@cases([*CONDA_VERSIONS, "debian-13"])
+def test_offsets_are_those_of_the_headers(t, version):
+    home = conda(version) if version in CONDA_VERSIONS else fetch(f"python-debian-{ARCH}") / "usr"
+    headers, = home.glob("include/python3.*")
+    t.run("gcc", "-iquote", ROOT, "-iquote", ROOT / "src", "-I", headers, "-idirafter",
+          home / "include", "-o", "layout", ROOT / "tests/programs/python/layout.c")
+    equal(t.run("./layout").stdout, f"checked {headers.name.removeprefix('python')}\n")
+
+
+COLLECTOR = """import gc
+gc.disable()
+def inner():
+    gc.collect(1); gc.collect(1)
+def outer():
+    inner()
+outer()
+"""
+COLLECTING = [["inner", "<string>", 4], ["outer", "<string>", 6], ["<module>", "<string>", 7]]
+
+
+def collections(python, *options):
+    return [f"{python}:python:gc__start", "--filter", "arg0 == 1", *options]
+
+
+def test_calls_on_one_line_are_counted_together(t):
+    python = t.copy(PYTHON)
+    result = t.attach(*collections(python, "--count-by", "stack"), "--", python, "-Sc", COLLECTOR)
+    equal([(python_frames(row["stack"]), row["count"]) for row in result.aggregates],
+          [(COLLECTING, 2)])
+
+
+@host_only
+def test_recording(t):
+    python = t.copy(PYTHON)
+    for mode, frames, end in (("auto", COLLECTING, "complete"), ("raw", [], MISSING)):
+        t.sdtrace("record", "-o", mode, *collections(python, f"--stack={mode}"), "--", python,
+                  "-Sc", COLLECTOR)
+        equal([(python_frames(event["stack"]), event["stack_end"])
+               for event in t.sdtrace("report", "-f", "json", mode).events], [(frames, end)] * 2)
+
+
+@host_only
+@cases(["ustack", "ustack(perf)"])
+def test_script(t, stack):
+    python = t.copy(PYTHON)
+    t.write("collector.py", COLLECTOR)
+    output = t.sdtrace("run", "-e", f"usdt:{python}:python:gc__start /arg0 == 1/ "
+                       f"{{ @[{stack}] = count(); }}", "-c", f"{python} -S collector.py").stdout
+    places = [output.index(f"collector.py:{line}") for _, _, line in COLLECTING]
+    equal(places, sorted(places))
+    assert places[-1] < output.index(LOOP)
+
+
+@host_only
+@cases(["3.10", "3.11", "3.13"])
+def test_frame_limit(t, version):
+    """Whether the kernel or sdtrace finishes the walk, a short stack is the start of the whole."""
+    probe, arguments = stage(t)
+    command = ["--", conda(version) / f"bin/python{version}", *arguments, "deep", "deep"]
+    whole = t.attach(probe, *WHOLE, *command).events
+    for limit in (2, 6, 30):
+        short = t.attach(probe, "--stack", "--max-frames", limit, *command).events
+        equal([(event["stack"], event["stack_end"]) for event in short],
+              [(event["stack"][:limit], "frame limit reached") for event in whole])
+
+
+@host_only
+def test_interpreter_that_is_met_later(t):
+    probe, arguments = stage(t)
+    tracer = t.start_attach(probe, *WHOLE)
+    python = t.copy(PYTHON)
+    stop(tracer)
+    t.run(python, *arguments, "leaf")
+    tracer.signal(signal.SIGCONT)
+    tracer.wait_events(1)
+    output = t.run(python, *arguments, "calls").stdout
+    tracer.stop()
+    first, *rest = tracer.events
+    equal((python_frames(first["stack"]), first["stack_end"]), ([], MISSING))
+    check(rest, output)
+
+
+def check_refused(t, python, reason, **options):
+    result = t.attach(f"uprobe:{python}:PyFloat_FromString", "--stack", "--", python, "-Sc",
+                      "float('1'); float('2')", **options)
+    equal([(python_frames(event["stack"]), event["stack_end"]) for event in result.events[-2:]],
+          [([], MISSING)] * 2)
+    equal(result.stderr.count(f"no Python frames from {python}, which is {reason}"), 1)
+
+
+@host_only
+def test_free_threaded_build(t):
+    home = conda("3.14t")
+    check_refused(t, shutil.copy(home / "bin/python3.14t", t.dir), "a free-threaded build",
+                  env={"PYTHONHOME": str(home)})
+
+
+@host_only
+def test_unknown_version(t):
+    python = t.copy(PYTHON)
+    version = int(t.run(python, "-Sc", "import sys; print(sys.hexversion)").stdout)
+    python.write_bytes(python.read_bytes().replace(version.to_bytes(8, "little"),
+                                                   (0x036300f0).to_bytes(8, "little")))
+    check_refused(t, python, "an unknown version")

@@ -1,0 +1,141 @@
+/* Compares sdtrace's table of offsets with the headers of one CPython. Prints each difference. */
+#define Py_BUILD_CORE
+#include <Python.h>
+
+#include <frameobject.h>
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe.h>
+#elif PY_MINOR_VERSION >= 11
+#include <internal/pycore_frame.h>
+#endif
+
+#include "src/stack/python_layouts.c"
+
+static void compare(const char *name, size_t ours, size_t theirs)
+{
+	if (ours != theirs)
+		printf("%s is %zu, not %zu\n", name, theirs, ours);
+}
+
+#define CONSTANT(ours, theirs) compare(#ours, ours, theirs)
+#define SIZE(field, theirs) compare(#field, layout->field, theirs)
+#define OFFSET(field, type, member) SIZE(field, offsetof(type, member))
+
+static void check_thread(const struct python_layout *layout)
+{
+	OFFSET(runtime_interpreters, _PyRuntimeState, interpreters.head);
+	OFFSET(interpreter_next, PyInterpreterState, next);
+	OFFSET(thread_next, PyThreadState, next);
+	OFFSET(thread_id, PyThreadState, thread_id);
+#if PY_MINOR_VERSION == 10
+	OFFSET(interpreter_threads, PyInterpreterState, tstate_head);
+	OFFSET(thread_frame, PyThreadState, frame);
+	OFFSET(thread_tracing, PyThreadState, tracing);
+	OFFSET(cframe_previous, CFrame, previous);
+#else
+	OFFSET(interpreter_threads, PyInterpreterState, threads.head);
+#endif
+#if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
+	OFFSET(cframe_frame, _PyCFrame, current_frame);
+	OFFSET(cframe_previous, _PyCFrame, previous);
+#endif
+#if PY_MINOR_VERSION <= 12
+	OFFSET(thread_cframe, PyThreadState, cframe);
+#else
+	const struct python_published *published = &python_version(PY_MINOR_VERSION)->published;
+
+	OFFSET(thread_frame, PyThreadState, current_frame);
+	CONSTANT(published->runtime_interpreters,
+		 offsetof(_PyRuntimeState, debug_offsets.runtime_state.interpreters_head));
+	CONSTANT(published->interpreter_next,
+		 offsetof(_PyRuntimeState, debug_offsets.interpreter_state.next));
+	CONSTANT(published->interpreter_threads,
+		 offsetof(_PyRuntimeState, debug_offsets.interpreter_state.threads_head));
+	CONSTANT(published->thread_id,
+		 offsetof(_PyRuntimeState, debug_offsets.thread_state.thread_id));
+#endif
+}
+
+static void check_frame(const struct python_layout *layout)
+{
+#if PY_MINOR_VERSION == 10
+	OFFSET(frame_previous, PyFrameObject, f_back);
+	OFFSET(frame_code, PyFrameObject, f_code);
+	OFFSET(frame_instruction, PyFrameObject, f_lasti);
+	OFFSET(frame_depth, PyFrameObject, f_stackdepth);
+	OFFSET(frame_owner, PyFrameObject, f_state);
+	OFFSET(frame_size, PyFrameObject, f_blockstack);
+	CONSTANT(PYTHON_FRAME_EXECUTING, FRAME_EXECUTING);
+#else
+	OFFSET(frame_previous, _PyInterpreterFrame, previous);
+	OFFSET(frame_owner, _PyInterpreterFrame, owner);
+	OFFSET(frame_size, _PyInterpreterFrame, localsplus);
+	CONSTANT(PYTHON_OWNED_BY_GENERATOR, FRAME_OWNED_BY_GENERATOR);
+#endif
+#if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
+	OFFSET(frame_code, _PyInterpreterFrame, f_code);
+	OFFSET(frame_instruction, _PyInterpreterFrame, prev_instr);
+#elif PY_MINOR_VERSION >= 13
+	OFFSET(frame_code, _PyInterpreterFrame, f_executable);
+	OFFSET(frame_instruction, _PyInterpreterFrame, instr_ptr);
+#endif
+#if PY_MINOR_VERSION >= 14
+	CONSTANT(PYTHON_OWNED_BY_LOOP, FRAME_OWNED_BY_INTERPRETER);
+	CONSTANT(PYTHON_REFERENCE_TAGS, Py_TAG_BITS);
+#elif PY_MINOR_VERSION >= 12
+	CONSTANT(PYTHON_OWNED_BY_LOOP, FRAME_OWNED_BY_CSTACK);
+#endif
+}
+
+static void check_code(const struct python_layout *layout)
+{
+	OFFSET(code_name, PyCodeObject, co_name);
+	OFFSET(code_file, PyCodeObject, co_filename);
+	OFFSET(code_lines, PyCodeObject, co_linetable);
+	OFFSET(code_first_line, PyCodeObject, co_firstlineno);
+#if PY_MINOR_VERSION == 10
+	SIZE(code_size, sizeof(PyCodeObject));
+#else
+	OFFSET(code_first_traceable, PyCodeObject, _co_firsttraceable);
+	OFFSET(code_size, PyCodeObject, co_code_adaptive);
+#endif
+#if PY_MINOR_VERSION == 11
+	OFFSET(frame_function, _PyInterpreterFrame, f_func);
+	OFFSET(stamp_version, PyFunctionObject, func_version);
+	OFFSET(stamp_pointer, PyFunctionObject, func_code);
+#elif PY_MINOR_VERSION >= 12
+	OFFSET(stamp_version, PyCodeObject, co_version);
+	OFFSET(stamp_pointer, PyCodeObject, co_linetable);
+#endif
+}
+
+static void check_strings(const struct python_layout *layout)
+{
+	PyASCIIObject kind = { .state.kind = 1 }, compact = { .state.compact = 1 },
+		      ascii = { .state.ascii = 1 };
+
+	SIZE(ascii_data, sizeof(PyASCIIObject));
+	SIZE(compact_data, sizeof(PyCompactUnicodeObject));
+	OFFSET(compact_data, PyUnicodeObject, data);
+	CONSTANT(PYTHON_OBJECT_LENGTH, offsetof(PyASCIIObject, length));
+	CONSTANT(PYTHON_OBJECT_LENGTH, offsetof(PyVarObject, ob_size));
+	CONSTANT(PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
+	CONSTANT(PYTHON_STRING_STATE, offsetof(PyASCIIObject, state));
+	CONSTANT(1 << PYTHON_STRING_KIND_SHIFT, *(uint8_t *)&kind.state);
+	CONSTANT(PYTHON_STRING_IS_COMPACT, *(uint8_t *)&compact.state);
+	CONSTANT(PYTHON_STRING_IS_ASCII, *(uint8_t *)&ascii.state);
+}
+
+int main(void)
+{
+	const struct python_layout *layout = &python_version(PY_MINOR_VERSION)->layout;
+
+	check_thread(layout);
+	check_frame(layout);
+	check_code(layout);
+	check_strings(layout);
+	printf("checked 3.%d\n", layout->minor);
+	return 0;
+}

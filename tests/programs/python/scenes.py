@@ -1,0 +1,153 @@
+"""scenes.py SCENE...: reaches the probe in many ways. Before each hit it prints the hit's number and
+what Python's own traceback module finds there."""
+
+import itertools
+import json
+import os
+import sys
+import threading
+import traceback
+
+import probe
+
+NUMBERS = itertools.count()
+
+
+def here():
+    frames = [(frame.f_code.co_name, frame.f_code.co_filename, line)
+              for frame, line in traceback.walk_stack(sys._getframe(1))]
+    number = os.getpid() * 100_000 + next(NUMBERS)
+    os.write(1, json.dumps([number, frames]).encode() + b"\n")
+    return number
+
+
+def leaf():
+    probe.hit(here())
+
+
+def via_c(function):
+    return probe.through_c(function)
+
+
+class Thing:
+    def __init__(self):
+        leaf()
+
+    @property
+    def value(self):
+        return [leaf() for _ in range(1)]
+
+
+def calls():
+    """Often enough for the interpreter to specialise them."""
+    for _ in range(12):
+        via_c(lambda: via_c(leaf))
+        assert Thing().value
+        sorted([1],
+               key=lambda item: leaf())
+    probe.hit_without_gil(here())
+
+
+def threads():
+    def work():
+        barrier.wait()
+        probe.hit_without_gil(here())
+        via_c(leaf)
+
+    for _ in range(2):  # the second ones get the addresses of the first
+        barrier = threading.Barrier(4)
+        workers = [threading.Thread(target=work) for _ in range(4)]
+        for worker in workers:
+            worker.start()
+        leaf()
+        for worker in workers:
+            worker.join()
+
+
+def generators():
+    def inner():
+        try:
+            yield leaf()
+        except KeyError:
+            yield via_c(leaf)
+
+    def outer():
+        yield from inner()
+
+    class Pause:
+        def __await__(self):
+            yield from outer()
+
+    async def task():
+        await Pause()
+        leaf()
+
+    list(outer())
+    coroutine = task()
+    coroutine.send(None)
+    coroutine.throw(KeyError())
+    next(coroutine.__await__(), None)
+
+
+def define(name, file, text="def {}():\n    probe.hit(here())"):
+    scope = {"probe": probe, "here": here}
+    exec(compile(text.format(name), file, "exec"), scope)
+    return scope.pop(name)
+
+
+def names():
+    class Text(str):
+        pass
+
+    for name, file in (("größe", "é.py"), ("関数", "/道/файл.py"), ("𠀀", "🐍 \"x\".py"),
+                       ("long" * 100, "/folder" * 100)):
+        define(name, file)()
+    function = define("plain", "plain.py")
+    function.__code__ = function.__code__.replace(co_name=Text("of_a_subclass"))
+    function()
+    define("far", "far.py", "def {}():\n" + "    x = here\n\n" * 1500 + "    probe.hit(here())")()
+
+
+def reuse():
+    """Code that is freed, and then other code of the same size, with one thing changed."""
+    addresses = []
+    for number in range(24):
+        name, file, gap = (number if number % 3 == kind else 0 for kind in range(3))
+        function = define(f"f{name:02}", f"{file:02}.py",
+                          "def {}():\n" + "\n" * gap + "    probe.hit(here())")
+        addresses.append(id(function.__code__))
+        for _ in range(4):
+            function()
+        del function
+    assert len(set(addresses)) < len(addresses)
+
+
+def descend(depth, step):
+    return step(lambda: descend(depth - 1, step)) if depth else leaf()
+
+
+def deep():
+    descend(200, lambda function: function())
+    descend(20, via_c)
+
+
+def forks():
+    for name in ("first_child", "other_child"):
+        child = os.fork()
+        if not child:
+            function = define(name, "child.py")
+            for _ in range(12):
+                function()
+            os._exit(0)
+        os.waitpid(child, 0)
+        leaf()
+
+
+def wait():
+    print("waiting", file=sys.stderr, flush=True)
+    sys.stdin.readline()
+
+
+for scene in sys.argv[1:]:
+    globals()[scene]()
+os._exit(0)
