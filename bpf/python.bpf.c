@@ -33,7 +33,8 @@ VERIFIED_ONCE(1) long python_find_interpreter(uint64_t slot)
 {
 	struct walkers walkers = { .python = python_of(slot) };
 
-	if (!walkers.python || !python_shared.interpreter_count || !(walkers.native = walker_of(slot)))
+	if (!walkers.python || !python_shared.interpreter_count ||
+	    !(walkers.native = walker_of(slot)))
 		return false;
 	walkers.python->runtime = 0;
 	bpf_loop(walkers.native->region_count, try_region, &walkers, 0);

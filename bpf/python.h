@@ -24,7 +24,8 @@ struct python_layout {
 	uint8_t frame_size;
 	uint8_t code_name, code_file, code_lines, code_first_line, code_first_traceable;
 	uint8_t code_size; /* where the instructions start, from 3.11 */
-	/* A number that is never given out twice, and a pointer. In 3.11 only functions have one. */
+	/* A number that is never given out twice, and a pointer. In 3.11 only functions have one.
+	 */
 	uint8_t stamp_version, stamp_pointer;
 	uint8_t ascii_data, compact_data;
 };
@@ -145,8 +146,7 @@ python_merge_word(struct python_merge *merge, const uint64_t *natives, const uin
 		merge->python++;
 		if (!merge->keeps_places)
 			return WALK_GOES_ON;
-		word = frame_make(FRAME_ID_PYTHON_PLACE,
-				  relative_place(word, merge->last_sp));
+		word = frame_make(FRAME_ID_PYTHON_PLACE, relative_place(word, merge->last_sp));
 	}
 	if (frame_id(word) != FRAME_ID_ADDRESS && !merge->frames_left--)
 		return WALK_AT_LIMIT;

@@ -21,7 +21,8 @@ static long hash_blocks(uint64_t round __attribute__((unused)), struct python_wa
 	words = (const uint64_t *)&python->code.bytes[at];
 	KEEP_CHECKS(words);
 #pragma nounroll
-	for (uint64_t block = 0; block < HASH_BLOCKS_A_ROUND && block * HASH_BLOCK < left; block++) {
+	for (uint64_t block = 0; block < HASH_BLOCKS_A_ROUND && block * HASH_BLOCK < left;
+	     block++) {
 		hash = mix(mix(mix(mix(hash, words[0]), words[1]), words[2]), words[3]);
 		words += HASH_BLOCK / sizeof(*words);
 	}

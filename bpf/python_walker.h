@@ -22,11 +22,11 @@ ALWAYS_INLINE struct python_walker *python_of(uint64_t slot)
 }
 
 /* Or clang, seeing that it may be unaligned, loads each byte by itself. */
-#define FIELD_AT(type, bytes, offset)                     \
-	({                                                \
-		const uint8_t *at_ = &(bytes)[offset];    \
-		KEEP_CHECKS(at_);                         \
-		*(const type *)at_;                       \
+#define FIELD_AT(type, bytes, offset)                  \
+	({                                             \
+		const uint8_t *at_ = &(bytes)[offset]; \
+		KEEP_CHECKS(at_);                      \
+		*(const type *)at_;                    \
 	})
 
 #define OBJECT_FIELD(type, python, field) FIELD_AT(type, (python)->object, (python)->layout.field)

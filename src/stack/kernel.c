@@ -91,9 +91,12 @@ static uint64_t address_mask(void)
 	return UINT64_MAX >> __builtin_clzll(getauxval(AT_RANDOM));
 }
 
-static int create_config(const struct plan *plan, bool with_python, const struct stacks_host *host, struct error *err)
+static int create_config(const struct plan *plan, bool with_python, const struct stacks_host *host,
+			 struct error *err)
 {
-	struct stack_config config = { .page_size = getpagesize(), .address_mask = address_mask(), .with_python = with_python };
+	struct stack_config config = { .page_size = getpagesize(),
+				       .address_mask = address_mask(),
+				       .with_python = with_python };
 	struct map_spec spec = {
 		"stack_config", BPF_MAP_TYPE_ARRAY, 4, sizeof(config), 1, BPF_F_RDONLY_PROG, true,
 		&config

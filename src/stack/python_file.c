@@ -15,7 +15,7 @@ static const struct {
 } other_builds[] = {
 	{ "_Py_DecRefShared", "a free-threaded build" },
 	{ "_Py_NegativeRefcount", "a debug build" },
-	{ "_Py_ForgetReference", "a debug build" },
+	{ "_Py_PrintReferences", "a debug build" },
 	{ "_Py_stats", "a build with statistics" },
 };
 

@@ -8,7 +8,8 @@
 struct stack_words {
 	uint64_t words[MAX_STACK_WORDS];
 	size_t count;
-	uint64_t sps[MAX_STACK_WORDS + 2]; /* from sample_walk(): in each word's frame, then the last */
+	uint64_t sps[MAX_STACK_WORDS +
+		     2]; /* from sample_walk(): in each word's frame, then the last */
 };
 
 /* The frames that a token stands for. */

@@ -27,7 +27,7 @@ struct stacks {
 	struct names *names;
 	struct addresses *addresses; /* if the script names addresses */
 	struct stack_kernel kernel;
-	struct inbox *inbox; /* if it takes stacks */
+	struct inbox *inbox;   /* if it takes stacks */
 	struct python *python; /* likewise */
 	int epoll_fd;
 
@@ -182,7 +182,8 @@ static void take_sample(struct stacks *stacks, const struct stack_sample *sample
 	struct finished_walk *walk;
 
 	if (sample_walk(stacks->catalog, sample, size, walked)) {
-		walk = arena_alloc(&stacks->arena, 1, sizeof(*walk) + walked->count * sizeof(uint64_t));
+		walk = arena_alloc(&stacks->arena, 1,
+				   sizeof(*walk) + walked->count * sizeof(uint64_t));
 		walk->count = walked->count;
 		memcpy(walk->words, walked->words, walked->count * sizeof(uint64_t));
 		walk->frames_left = sample->state.frames_left;
@@ -230,7 +231,9 @@ static int open_kernel(struct stacks *stacks, const struct stacks_host *host, st
 
 	stacks->python = python_new(&stacks->options, stacks->catalog);
 	stacks->kernel.with_python = python_is_possible(stacks->python);
-	result = stack_kernel_open(&stacks->kernel, stacks->options.plan, stacks->catalog, host, err) ?: python_open(stacks->python, host, err);
+	result =
+		stack_kernel_open(&stacks->kernel, stacks->options.plan, stacks->catalog, host, err)
+			?: python_open(stacks->python, host, err);
 	if (result)
 		return result;
 	return inbox_new(stacks->kernel.ring_fd, &stacks->inbox, err)

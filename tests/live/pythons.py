@@ -48,7 +48,7 @@ mkdir -p bin $to/lib-dynload
 cp -a tree/ source
 cd source
 sed -i 's/$CC --print-multiarch/true/' configure
-./configure -q CC="$MUSL_CC" OPT='-O0 -DNDEBUG' READELF=readelf --host=$ARCH-linux-musl \\
+./configure -q CC="$MUSL_CC" OPT='-O0 -DNDEBUG' READELF=${{TOOLS}}readelf --host=$ARCH-linux-musl \\
     --build=$(uname -m)-linux-gnu --with-build-python=python3.11 --disable-ipv6 \\
     ac_cv_file__dev_ptmx=no ac_cv_file__dev_ptc=no
 make -s python

@@ -148,7 +148,7 @@ def collections(python, *options):
 def test_calls_on_one_line_are_counted_together(t):
     python = t.copy(PYTHON)
     result = t.attach(*collections(python, "--count-by", "stack"), "--", python, "-Sc", COLLECTOR)
-    equal([(python_frames(row["stack"]), row["count"]) for row in result.aggregates],
+    equal([(python_frames(row["key"]["stack"]), row["count"]) for row in result.aggregates],
           [(COLLECTING, 2)])
 
 

@@ -1,4 +1,5 @@
-/* An extension module with a probe. It declares what it needs of the stable ABI, so fits any version. */
+/* An extension module with a probe. It declares what it needs of the stable ABI, so fits any
+ * version. */
 #include <stddef.h>
 #include <sys/sdt.h>
 

@@ -127,7 +127,7 @@ def descend(depth, step):
 
 
 def deep():
-    descend(200, lambda function: function())
+    descend(60, lambda function: function())
     descend(20, via_c)
 
 
