@@ -208,7 +208,7 @@ static void decode_memory(uint32_t word, struct instruction *out)
 		out->unlocks = is_exclusive && !(operation & 1);
 		write_register(out, field(word, 0, 5));
 		/* Older kernels take a literal load, and then oops on it. */
-		if ((word & 0x3f000000) == 0x08000000 || (word & 0x3b000000) == 0x18000000)
+		if ((word & 0x3f800000) == 0x08000000 || (word & 0x3b000000) == 0x18000000)
 			out->probing = PROBING_REFUSED;
 		if ((word & 0x3b000000) == 0x18000000)
 			out->is_quiet = true;

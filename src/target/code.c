@@ -152,7 +152,8 @@ struct slot {
 	uint64_t resolver;
 };
 
-static bool read_relocation(const struct file_code *code, Elf_Data *data, int index, GElf_Rela *rela)
+static bool read_relocation(const struct file_code *code, Elf_Data *data, int index,
+			    GElf_Rela *rela)
 {
 	GElf_Rel rel;
 
@@ -211,7 +212,8 @@ uint64_t code_slot_of_ifunc(struct file_code *code, uint64_t resolver)
 	return address;
 }
 
-static const char *name_in_slot(struct file_code *code, const struct instruction *access, uint64_t page)
+static const char *name_in_slot(struct file_code *code, const struct instruction *access,
+				uint64_t page)
 {
 	uint64_t address = access->reference;
 	const struct slot *slot;

@@ -30,11 +30,12 @@ static void find_go_code(struct file_code *code)
 	code->go = (struct range){ address_of(image, "runtime.text"),
 				   address_of(image, "runtime.etext") ?: UINT64_MAX };
 	/* Since registers came into use, only the symbol table calls it runtime.morestack.abi0. */
-	code->go_uses_registers = !address_of(image, "runtime.morestack") ||
-				  address_of(image, "runtime.spillArgs");
+	code->go_uses_registers =
+		!address_of(image, "runtime.morestack") || image_is_recent_go(image);
 }
 
-const struct convention *function_convention(struct file_code *code, const struct function *function)
+const struct convention *function_convention(struct file_code *code,
+					     const struct function *function)
 {
 	if (!code->knows_go)
 		find_go_code(code);

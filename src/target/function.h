@@ -10,7 +10,8 @@ const char *function_label(enum site_kind kind, const struct image *image, const
 			   struct arena *arena);
 
 /* The convention that the function follows: C's or Go's. NULL on a machine that has no probes. */
-const struct convention *function_convention(struct file_code *code, const struct function *function);
+const struct convention *function_convention(struct file_code *code,
+					     const struct function *function);
 
 /*
  * Completes `source`, which comes with its convention, list, least_count and types, and gives the

@@ -18,15 +18,9 @@
 
 /* Each list is of globs, and ends with NULL. */
 static const char *const unwinders[] = {
-	"__cxa_throw",
-	"__cxa_rethrow",
-	"_Unwind_RaiseException",
-	"_ZSt*__throw_*",
-	"swapcontext",
-	"*jump_fcontext",
-	"rust_panic",
-	"_ZN4core9panicking*",
-	NULL,
+	"__cxa_throw",	  "__cxa_rethrow",	 "_Unwind_RaiseException",
+	"_ZSt*__throw_*", "swapcontext",	 "*jump_fcontext",
+	"rust_panic",	  "_ZN4core9panicking*", NULL,
 };
 /* They leave no frame of the caller's to others, or they never come back at all. */
 static const char *const harmless[] = {
@@ -99,7 +93,8 @@ static struct callee callee_of(struct file_code *code, const struct instruction 
 	return callee;
 }
 
-static void note_frame_use(struct file_code *code, const struct instruction *at, struct summary *summary)
+static void note_frame_use(struct file_code *code, const struct instruction *at,
+			   struct summary *summary)
 {
 	const struct arch *arch = code->image->arch;
 	int16_t frame_pointer = arch == &arch_i386 ? 5 : 6, base;

@@ -32,7 +32,8 @@ static const char *place_at_entry(const struct hazards *hazards, const struct bo
 static bool add_return(const struct body *body, const struct instruction *at, struct exits *exits)
 {
 	if (at->probing != PROBING_REFUSED) {
-		vec_push(exits, { at->address, false, "a return instruction needs no trampoline", 0 });
+		vec_push(exits,
+			 { at->address, false, "a return instruction needs no trampoline", 0 });
 		return true;
 	}
 	if (at->address == body->entry || at[-1].address + at[-1].size != at->address ||
@@ -41,7 +42,8 @@ static bool add_return(const struct body *body, const struct instruction *at, st
 	    body_jumps_to(body, (struct range){ at->address, at->address + 1 }))
 		return false;
 	vec_push(exits, { at[-1].address, false,
-			  "the kernel cannot probe the return instruction that follows", -at[-1].sp_change });
+			  "the kernel cannot probe the return instruction that follows",
+			  -at[-1].sp_change });
 	return true;
 }
 
@@ -68,7 +70,8 @@ static const char *find_exits(const struct body *body, bool is_go, struct exits 
 			return "it may leave by a jump";
 		vec_push(exits, { at->address, true,
 				  "a tail call returns from another function, in which nothing can "
-				  "be harmed by a trampoline", 0 });
+				  "be harmed by a trampoline",
+				  0 });
 	}
 	if (!is_go &&
 	    code_is_entered(body->code, (struct range){ body->entry + 1, body->parts[0].end },

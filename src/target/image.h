@@ -78,3 +78,6 @@ int image_find_symbol(struct image *image, const char *name, const struct symbol
 
 /* The function that holds an address, by its best-known name, or NULL. */
 const struct symbol *image_function_at(struct image *image, uint64_t address);
+
+/* Whether it has the function table of Go 1.18 or later. */
+bool image_is_recent_go(const struct image *image);

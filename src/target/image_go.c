@@ -14,7 +14,7 @@ static bool read_header(const struct image *image, struct go_table *table)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = section_find(image->elf, ".gopclntab", &header)
-			   ?: section_find(image->elf, ".data.rel.ro.gopclntab", &header);
+				   ?: section_find(image->elf, ".data.rel.ro.gopclntab", &header);
 	Elf_Data *data = elf_rawdata(section, NULL);
 	struct cursor *bytes = &table->bytes;
 	size_t word = image->arch->word_size;
@@ -42,6 +42,13 @@ static const char *name_of(const struct go_table *table, uint32_t description)
 	cursor_seek(&bytes, table->functions + description + 4);
 	cursor_seek(&bytes, table->names + cursor_u32(&bytes));
 	return cursor_string(&bytes);
+}
+
+bool image_is_recent_go(const struct image *image)
+{
+	struct go_table table;
+
+	return read_header(image, &table);
 }
 
 void image_add_go_symbols(struct image *image)

@@ -64,8 +64,7 @@ static void index_units(struct prototypes *self)
 		for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
 			if (start)
 				vec_push(&self->ranges, { start, end, self->units.count });
-		vec_push(&self->units,
-			 { .die = die });
+		vec_push(&self->units, { .die = die });
 	}
 	vec_sort(&self->ranges, compare_ranges);
 }

@@ -9,6 +9,9 @@ from harness import NOBODY, Program, cases, equal, guest_only, host_only, unpriv
 
 SOURCE = """
 #define _SDT_HAS_SEMAPHORES 1
+#ifdef __aarch64__
+#define STAP_SDT_ARG_CONSTRAINT nr
+#endif
 #include <sys/sdt.h>
 unsigned short app_put_semaphore __attribute__((section(".probes")));
 int total = -4;
@@ -47,6 +50,7 @@ def test_needs_no_privileges(t):
 
 
 @unprivileged
+@host_only
 def test_failures(t):
     app = t.copy(APP)
     assert "app:put" in t.sdtrace("explain", f"{app}:app:putt", status=1).stderr

@@ -1,6 +1,6 @@
 """A function's arguments and result, by the calling convention and from DWARF."""
 
-from harness import Program, cases, equal, only_on
+from harness import Program, cases, equal, host_only, only_on
 
 SOURCE = "function/arguments.c"
 DESCRIBED = {f"{compiler} {flags}": Program(SOURCE, compiler=compiler, flags=flags)
@@ -32,6 +32,7 @@ def test_dwarf_names_and_places_them(t, fixture):
     equal((texts["name"], texts["key"], type(texts["buffer"])), ("name", "key", int))
 
 
+@host_only
 @cases(DESCRIBED)
 def test_scripts_follow_fields(t, fixture):
     program = t.copy(fixture)
@@ -55,6 +56,7 @@ def test_results_have_their_types(t):
     equal([events[name]["retval"] for name in names], [65532, "ame", None, None])
 
 
+@host_only
 def test_a_filter_follows_fields(t):
     program = t.copy(DESCRIBED["clang -O1 -g"])
     result = t.attach(f"uprobe:{program}:walk", "--sum", "node->next->value", "--", program)

@@ -1,18 +1,18 @@
 """Entry probes move to a cheaper instruction only where nobody can tell."""
 
-import ctypes
+import os
 import re
 import signal
 
-from harness import ARCH, LIBC, Program, SystemFiles, equal, host_only, only_on, unprivileged
+from harness import (ARCH, LIBC, Program, SystemFiles, equal, full_only, host_only, only_on,
+                     unprivileged)
 
-ADDR_NO_RANDOMIZE = 0x40000
 ENTRIES = Program("function/entries.c", "function/entries.S")
 VECTOR = Program(text='int main(void) { __asm__("nop; vpor %xmm0, %xmm0, %xmm0"); }', arch="x86_64")
 WORKLOAD = Program("function/workload.c", flags="-O2 -fno-builtin", needs=[LIBC])
 OPENSSL = SystemFiles("libssl.so.3", "libcrypto.so.3")
 TLS_WORKLOAD = Program("function/workload.c", needs=[LIBC, OPENSSL],
-                       flags="-O2 -fno-builtin -DTLS -w -rdynamic -lssl -lcrypto")
+                       flags="-O2 -fno-builtin -DTLS -lssl -lcrypto")
 
 
 def placements(t, *args):
@@ -76,28 +76,32 @@ def test_a_vector_instruction_is_not_taken_for_a_jump(t):
         "explain", f"uprobe:{t.copy(VECTOR)}:main+1", status=1).stderr
 
 
-def calls(t, program, probe, *options):
-    """Each call's name, arguments and stack, with addresses held still."""
-    result = t.attach(probe, "--stack", "--buffer-size", "32M", *options, "--", program,
-                      preexec_fn=lambda: ctypes.CDLL(None).personality(ADDR_NO_RANDOMIZE))
-    equal(result.summary["lost"], 0)
-    return [(event["probe"], event["args"], event["stack_end"], event["stack"][0]["function"],
-             event["stack"][1:]) for event in result.events]
-
-
 def compare_placements(t, program, library, least):
-    probe = f"uprobe:{library}:*"
-    moved, exact = calls(t, program, probe), calls(t, program, probe, "--exact-site")
-    equal([call[0] for call in moved], [call[0] for call in exact])
+    """Two tracers watch one run, so that every register and address must be the same to both."""
+    probe, process = f"uprobe:{library}:*", t.start(program)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOWAIT)
+    has_moved = placements(t, probe, "-p", process.pid)
+    tracers = [t.start_attach(probe, "--stack", "-p", process.pid, *options)
+               for options in ([], ["--exact-site"])]
+    process.signal(signal.SIGCONT)
+    for each in (process, *tracers):
+        each.wait(0)
+    moved, exact = (tracer.events for tracer in tracers)
+    equal([event["probe"] for event in moved], [event["probe"] for event in exact])
     for ours, theirs in zip(moved, exact):
-        equal(ours, theirs)
-    has_moved = placements(t, probe, "--", program)
-    reached = {call[0].split(":")[2] for call in moved}
+        equal({**ours, "time_ns": 0}, {**theirs, "time_ns": 0})
+    reached = {event["probe"].split(":")[2] for event in moved}
     assert sum(has_moved.get(name, False) for name in reached) >= least
 
 
-@only_on("host", "aarch64-6.12")
+@host_only
 def test_both_placements_agree_on_glibc(t):
+    compare_placements(t, t.copy(WORKLOAD), "libc", 20)
+
+
+@full_only
+@only_on("aarch64-6.12")
+def test_both_placements_agree_on_aarch64(t):
     compare_placements(t, t.copy(WORKLOAD), "libc", 20)
 
 

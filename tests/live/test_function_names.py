@@ -39,6 +39,7 @@ def failure(t, *args):
     return t.sdtrace("explain", *args, status=1).stderr
 
 
+@host_only
 def test_versions(t):
     client = t.copy(CLIENT)
     for version, values in (("", [10, 20]), ("@V1", [10]), ("@@V2", [20])):
@@ -46,6 +47,7 @@ def test_versions(t):
         equal(sorted(found), [("versioned", n) for n in values])
 
 
+@host_only
 def test_aliases_give_one_hit(t):
     client = t.copy(CLIENT)
     equal(sorted(hits(t, client, "uprobe:libnamed:named*")), [("named", 1), ("named", 2)])
@@ -63,6 +65,7 @@ def test_debug_file_and_address(t):
     equal(sorted(event["retval"] for event in result.events), [4, 5])
 
 
+@host_only
 @cases(LINKED)
 def test_layouts(t, fixture):
     program = t.copy(fixture)
@@ -107,6 +110,7 @@ def test_vdso_is_refused(t):
 
 
 @unprivileged
+@host_only
 def test_misses_are_explained(t):
     client = t.copy(CLIENT)
     for name, library in (("puts", "libc.so.6"), ("named", "libnamed.so")):
@@ -121,6 +125,7 @@ def test_a_stub_library_points_to_the_real_one(t):
     assert "libc.so.6:pthread_create" in failure(t, "uprobe:libpthread:pthread_create")
 
 
+@host_only
 def test_cplusplus_names(t):
     program = t.copy(THROWS)
 
@@ -136,6 +141,7 @@ def test_cplusplus_names(t):
     equal(names("app::l*"), ["app::leaf(int)"] * 5)
 
 
+@host_only
 def test_rust_names(t):
     program = t.copy(RUST_NAMES)
     equal(hits(t, program, f"uprobe:{program}:shop::order::total(n)",
@@ -144,6 +150,7 @@ def test_rust_names(t):
 
 
 @unprivileged
+@host_only
 def test_listing(t):
     library = t.copy(LIBRARY)
     equal(t.sdtrace("list", "--functions", "-m", "named*", "-m", "vers*", library).stdout.split(),

@@ -89,9 +89,10 @@ int main(void)
 {
 	static settings chosen = { -3 };
 	static struct node last = { .value = 77 };
-	static struct node first = { 'n',      -5,	 5,	  300,
-				     -7,       { 258 },	 { 8, 9 }, "first",
-				     { { 0 }, { 0, 0, 6 } }, &chosen, "words",  &last };
+	static struct node first = { 'n',      -5,	5,
+				     300,      -7,	{ 258 },
+				     { 8, 9 }, "first", { { 0 }, { 0, 0, 6 } },
+				     &chosen,  "words", &last };
 	char buffer[8];
 
 	many(1, 2, 3, 4, 5, 6, 7, 8, 9, -10);

@@ -1,12 +1,13 @@
 /*
- * Uses much of glibc, and with TLS defined has a client and a server shake hands in memory. It runs
- * the same way each time that addresses are the same: the clock and random numbers are held still.
+ * Stops itself, and when continued uses much of glibc; with TLS defined, it also has a client and a
+ * server shake hands in memory.
  */
 #define _GNU_SOURCE
 #include <ctype.h>
 #include <glob.h>
 #include <regex.h>
 #include <search.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,22 +16,7 @@
 #include <wchar.h>
 
 #ifdef TLS
-#include <openssl/rand.h>
 #include <openssl/ssl.h>
-
-static int same_bytes(unsigned char *bytes, int count)
-{
-	static unsigned state = 1;
-
-	while (count--)
-		*bytes++ = (state = state * 1103515245 + 12345) >> 16;
-	return 1;
-}
-
-time_t time(time_t *now)
-{
-	return now ? *now = 1700000000 : 1700000000;
-}
 
 static SSL *open_end(const SSL_METHOD *method, BIO *channel)
 {
@@ -47,12 +33,10 @@ static SSL *open_end(const SSL_METHOD *method, BIO *channel)
 
 static int converse(void)
 {
-	static const RAND_METHOD method = { .bytes = same_bytes, .pseudorand = same_bytes };
 	SSL *client, *server;
 	BIO *near, *far;
 	char text[8] = "";
 
-	RAND_set_rand_method(&method);
 	BIO_new_bio_pair(&near, 0, &far, 0);
 	client = open_end(TLS_client_method(), near);
 	server = open_end(TLS_server_method(), far);
@@ -113,6 +97,7 @@ static void use_libc(void)
 
 int main(void)
 {
+	raise(SIGSTOP);
 	use_libc();
 #ifdef TLS
 	return converse();
