@@ -66,6 +66,7 @@ int kernel_open_uprobe(const char *path, uint64_t offset, uint64_t semaphore, bo
 		.config = semaphore << 32 | is_return,
 		.uprobe_path = (uintptr_t)path,
 		.probe_offset = offset,
+		.disabled = 1, /* a program runs all the same, and perf has nothing to schedule */
 	};
 	char type[16];
 
