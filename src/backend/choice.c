@@ -1,5 +1,6 @@
 #include "backend/choice.h"
 
+#include <errno.h>
 #include <linux/capability.h>
 
 #include "backend/kernel.h"
@@ -14,7 +15,14 @@ int backend_check_bpf(struct error *err)
 
 	if (result || kernel_grants(CAP_SYS_ADMIN) || kernel_has(&kernel, FEATURE_MULTI_LINKS))
 		return result;
-	return tracefs_check_perf_events(err);
+	result = tracefs_check_perf_events(err);
+	/* "/" is no regular file, so this never makes a probe. */
+	if (!result && kernel_open_uprobe("/", 0, 0, false) == -EACCES)
+		return error_set(
+			err, EACCES,
+			"without multi-uprobe links, this kernel attaches BPF programs only "
+			"for CAP_SYS_ADMIN; run sdtrace as root, or with that capability");
+	return result;
 }
 
 int backend_choose(struct error *err)

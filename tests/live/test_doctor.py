@@ -11,7 +11,7 @@ HELLO = Program("hello.c")
 REFUSE = Program("tracefs/refuse.c")
 CAPABLE = Program("tracefs/capable.c")
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
-CAP_DAC_OVERRIDE, CAP_PERFMON, CAP_BPF = 1, 38, 39
+CAP_DAC_OVERRIDE, CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = 1, 21, 38, 39
 
 
 def greet(t, sdtrace, *options, status=0):
@@ -92,7 +92,11 @@ def test_two_capabilities_are_enough(t, case):
             return
         PARANOID.write_text("2")
         t.defer(PARANOID.write_text, paranoia)
-    report = t.run(*sdtrace, "doctor")
+    report = t.run(*sdtrace, "doctor", status=None)
+    if backend == "bpf" and "only for CAP_SYS_ADMIN" in flowed(report):
+        assert "CAP_SYS_ADMIN" in greet(t, sdtrace, status=1)
+        greet(t, (sdtrace[0], 1 << CAP_SYS_ADMIN, sdtrace[2]), "--backend", "bpf")
+        return
     equal(list(verdicts(report).values())[:8].count("yes"), 2)
     assert f"as uid {NOBODY}" in report.stdout and f"use the {backend} backend" in report.stdout
     greet(t, sdtrace)

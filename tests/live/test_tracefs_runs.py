@@ -148,7 +148,8 @@ def test_user_status_and_duration(t):
 
 @host_only
 def test_dry_run(t):
-    result = t.sdtrace("attach", *TRACEFS, "--dry-run", "actor:hit", "--", t.copy(ACTOR), "say", "x")
+    result = t.sdtrace("attach", *TRACEFS, "--dry-run", "actor:hit", "--", t.copy(ACTOR),
+                       "say", "x")
     assert "would attach to" in result.stderr and not result.stdout
 
 

@@ -46,6 +46,7 @@ static struct record_format *format_for(struct formats *formats, const struct si
 
 static void make_room(struct record_format *format, const struct site_fetch *fetch)
 {
+	format->site_count++;
 	for (int class = 0; class < FIELD_CLASS_COUNT; class ++)
 		if (format->counts[class] < fetch->fields[class].count)
 			format->counts[class] = fetch->fields[class].count;
@@ -60,7 +61,9 @@ static bool has_strings(const struct record_format *format)
 static void write_fields(const struct record_format *format, const struct site_fetch *fetch,
 			 size_t number, struct buffer *out)
 {
-	buffer_printf(out, "site=\\%zu:u32 name=$comm:string", number);
+	if (format->site_count > 1)
+		buffer_printf(out, "site=\\%zu:u32 ", number);
+	buffer_add_text(out, "name=$comm:string");
 	for (int class = 0; class < FIELD_CLASS_COUNT; class ++) {
 		for (int i = 0; i < format->counts[class]; i++) {
 			buffer_printf(out, " %c%d=%s:%s", classes[class].letter, i,
@@ -91,10 +94,11 @@ static bool locate(struct tep_event *event, const char *name, struct record_form
 static bool locate_all(struct tep_event *event, struct record_format *format)
 {
 	const char *pc = format->first->site->uses_trampoline ? "__probe_func" : "__probe_ip";
-	bool is_complete = locate(event, pc, format, &format->pc) &&
-			   locate(event, "site", format, &format->site) &&
-			   locate(event, "name", format, &format->comm) &&
-			   (!has_strings(format) || locate(event, "end", format, &format->end));
+	bool is_complete =
+		locate(event, pc, format, &format->pc) &&
+		(format->site_count == 1 || locate(event, "site", format, &format->site)) &&
+		locate(event, "name", format, &format->comm) &&
+		(!has_strings(format) || locate(event, "end", format, &format->end));
 
 	for (int class = 0; class < FIELD_CLASS_COUNT; class ++) {
 		for (int i = 0; i < format->counts[class]; i++) {
@@ -198,7 +202,9 @@ bool formats_identify(const struct formats *formats, struct raw_record *record)
 	vec_for_each(format, &formats->all) {
 		if (format->id != id || record->size < format->fixed_size)
 			continue;
-		memcpy(&number, record->bytes + format->site, sizeof(number));
+		number = format->first - formats->sites.items;
+		if (format->site_count > 1)
+			memcpy(&number, record->bytes + format->site, sizeof(number));
 		if (number >= formats->sites.count)
 			return false;
 		record->format = format;

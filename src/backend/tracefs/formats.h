@@ -9,6 +9,7 @@
 struct record_format {
 	const struct site_fetch *first; /* stands for all its sites */
 	int id;				/* in tracefs */
+	size_t site_count;		/* records name their site only if there are several */
 	uint8_t counts[FIELD_CLASS_COUNT];
 
 	/* Offsets in a record. `end` is 0 if comm is the only string. */
