@@ -75,7 +75,13 @@ static int explain(int result, const struct record_format *format, struct error 
 		return error_set(err, EMFILE,
 				 "the tracefs backend needs an open file for each thread on each "
 				 "CPU; raise ulimit -Hn, or use --backend bpf");
-	return error_from_attach(err, -result, format->first->site);
+	result = error_from_attach(err, -result, format->first->site);
+	if (format->site_count == 1)
+		return result;
+	return error_set(err, -result,
+			 "%s\nThe site at fault may be any of %zu that are attached together; "
+			 "name fewer probes to find it",
+			 err->message, format->site_count);
 }
 
 /* Events that sample their own count are never swapped; one that is not inherited is not cloned. */
