@@ -53,6 +53,14 @@ VERIFIED_ONCE(3) long blob_prefix(uint64_t to, uint64_t from, uint64_t length)
 	return 0;
 }
 
+VERIFIED_ONCE(2) long blob_pad(uint64_t blob, uint64_t room)
+{
+	uint64_t length = length_of(blob);
+
+	return bpf_probe_read_kernel(in_scratch(bytes_of(blob) + length), movable(room - length),
+				     zeroes);
+}
+
 VERIFIED_ONCE(3) long blob_append(uint64_t to, uint64_t from, uint64_t capacity)
 {
 	struct blob *blob = in_scratch(to);

@@ -10,10 +10,20 @@ void *map_find(struct bpf_map *map, const void *key)
 }
 
 /* Another thread may add the key first; then its entry is the one to use. */
-void *map_insert(struct bpf_map *map, const void *key)
+void *map_insert(struct bpf_map *map, const void *key, uint64_t failure)
 {
+	void *entry;
+
 	bpf_map_update_elem(map, key, zeroes, BPF_NOEXIST);
-	return bpf_map_lookup_elem(map, key);
+	entry = bpf_map_lookup_elem(map, key);
+	if (!entry)
+		count_in_state(failure);
+	return entry;
+}
+
+void *map_find_or_insert(struct bpf_map *map, const void *key, uint64_t failure)
+{
+	return bpf_map_lookup_elem(map, key) ?: map_insert(map, key, failure);
 }
 
 struct exchange {

@@ -72,6 +72,8 @@ void emit_extend(struct assembler *as, enum reg reg, unsigned int size, bool is_
 {
 	if (size >= 8)
 		return;
+	if (size == 4 && !is_signed)
+		return emit(as, BPF_ALU | BPF_MOV | BPF_X, reg, reg, 0, 0);
 	emit_alu_number(as, BPF_LSH, reg, 64 - size * 8);
 	emit_alu_number(as, is_signed ? BPF_ARSH : BPF_RSH, reg, 64 - size * 8);
 }

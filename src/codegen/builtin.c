@@ -336,5 +336,6 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 void gen_builtin(struct generator *g, const struct node *node, uint32_t place)
 {
 	gen_call(g, node, place);
-	gen_extend(g, R0, node->type);
+	if (node->builtin >= ARRAY_SIZE(helper_values))
+		gen_extend(g, R0, node->type);
 }

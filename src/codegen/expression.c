@@ -266,9 +266,11 @@ void gen_discard(struct generator *g, const struct node *node)
 {
 	uint32_t free_place = g->scope.free_place;
 
+	g->discarded = node;
 	if (node->type->kind == TYPE_VOID || type_is_scalar(node->type))
 		gen_scalar(g, node);
 	else
 		gen_place(g, node);
+	g->discarded = NULL;
 	g->scope.free_place = free_place;
 }

@@ -56,7 +56,7 @@ static struct map_layout lay_out_map(struct plan *plan, const struct map *map, u
 		return laid;
 	}
 	laid.name = arena_printf(&layout->arena, "map_%u", map->index);
-	laid.has_digest = map->key && (key_size > LARGEST_PLAIN_KEY || type_holds_blob(map->key));
+	laid.has_digest = map->key && key_size > LARGEST_PLAIN_KEY;
 	laid.key_size = (map->is_reset ? 8 : 0) + (laid.has_digest ? DIGEST_SIZE : key_size);
 	if (laid.has_digest)
 		laid.value_size += 8 + key_size;

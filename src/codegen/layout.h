@@ -4,9 +4,10 @@
  * The "state" map is an array of words that user space maps: counts of failures, epochs, and the
  * maps without keys, which then need no lookup.
  *
- * A hash map's key is [epoch] then the key, or its 128-bit digest if it is large or holds a blob.
- * Hashing so costs what a string's length costs, not its capacity. The value is the plain value
- * or a struct aggregation, then for a digest a word that says "present", and the whole key.
+ * A hash map's key is [epoch] then the key, its blobs padded with zeroes. A large key's 128-bit
+ * digest stands in for it, so that hashing costs what a string's length costs, not its capacity.
+ * The value is the plain value or a struct aggregation, then for a digest a word that says
+ * "present", and the whole key.
  *
  * clear() and zero() in a probe only raise the map's epoch, so they take effect at once and lose
  * no update. User space prints the old epoch's entries if asked to, and then removes them.

@@ -13,11 +13,6 @@ struct access {
 	uint32_t whole_key; /* the place of the script's */
 };
 
-/* The ways in which an update does not happen. */
-struct refusals {
-	struct label is_full, is_in_doubt;
-};
-
 const struct map_layout *gen_map_layout(const struct generator *g, const struct map *map)
 {
 	return &g->plan->layout->maps.items[map->index];
@@ -45,6 +40,22 @@ static void digest_value(struct generator *g, uint32_t digest, const struct type
 	emit_call(&g->as, "digest_part");
 }
 
+/* `node` made the value, or is NULL. */
+static void pad_blobs(struct generator *g, const struct node *node, const struct type *type,
+		      uint32_t place)
+{
+	bool has_members = node && node->kind == NODE_TUPLE;
+
+	for (size_t i = 0; type_is_tuple(type) && i < type->member_count; i++)
+		pad_blobs(g, has_members ? node->children[i] : NULL, type->members[i].type,
+			  place + type->members[i].offset);
+	if (!type_is_blob(type) || (node && node->kind == NODE_CALL && node->builtin == BUILTIN_COMM))
+		return;
+	frame_offset(g, R1, place);
+	emit_number(&g->as, R2, type_storage(type) - sizeof(struct blob));
+	emit_call(&g->as, "blob_pad");
+}
+
 /* `whole_key` is where a digested key must be put, or 0 if anywhere will do. */
 static struct access gen_key(struct generator *g, const struct node *node, uint32_t whole_key)
 {
@@ -63,6 +74,7 @@ static struct access gen_key(struct generator *g, const struct node *node, uint3
 		digest_value(g, after_epoch, map->key, access.whole_key, true);
 	} else if (key) {
 		gen_value(g, key, after_epoch);
+		pad_blobs(g, key, map->key, after_epoch);
 	}
 	if (map->is_reset) {
 		gen_state_address(g, R0, access.layout->state_word);
@@ -106,11 +118,31 @@ static void mark_present(struct generator *g, const struct access *access)
 	emit_store_number(&g->as, 8, HELD, (int32_t)access->layout->present_offset, 1);
 }
 
-/* The same, and adds a zeroed entry if there is none. */
+/* The routine counts a full map itself. */
+static void gen_insert(struct generator *g, const struct access *access, const char *routine,
+		       struct label *full)
+{
+	pass_map_and_key(g, access);
+	emit_number(&g->as, R3, gen_failure_word(g, access->node, FAILURE_MAP_FULL));
+	emit_call(&g->as, routine);
+	emit_jump_if_number(&g->as, BPF_JEQ, R0, 0, full);
+}
+
+static void keep_whole_key(struct generator *g, const struct access *access)
+{
+	emit_move(&g->as, HELD, R0);
+	gen_copy(g, HELD, access->layout->key_offset, FRAME, access->whole_key,
+		 type_storage(access->map->key));
+	/* An exchange, so that whoever sees the word also sees the key. */
+	emit_number(&g->as, R1, 1);
+	emit_atomic(&g->as, BPF_XCHG, HELD, (int32_t)access->layout->present_offset, R1);
+	emit_move(&g->as, R0, HELD);
+}
+
+/* Like find_entry(), and adds a zeroed entry if there is none. */
 static void find_or_add_entry(struct generator *g, const struct access *access, struct label *full)
 {
 	const struct map_layout *layout = access->layout;
-	struct assembler *as = &g->as;
 	struct label found = { 0 };
 
 	if (!layout->name) {
@@ -119,21 +151,17 @@ static void find_or_add_entry(struct generator *g, const struct access *access, 
 			mark_present(g, access);
 		return;
 	}
-	gen_lookup(g, access);
-	emit_move(as, HELD, R0);
-	emit_jump_if_number(as, BPF_JNE, HELD, 0, &found);
-	pass_map_and_key(g, access);
-	emit_call(as, "map_insert");
-	emit_move(as, HELD, R0);
-	emit_jump_if_number(as, BPF_JEQ, HELD, 0, full);
-	if (layout->has_digest) {
-		gen_copy(g, HELD, layout->key_offset, FRAME, access->whole_key,
-			 type_storage(access->map->key));
-		/* An exchange, so that whoever sees the word also sees the key. */
-		emit_number(as, R1, 1);
-		emit_atomic(as, BPF_XCHG, HELD, (int32_t)layout->present_offset, R1);
+	if (!g->inline_lookups && !layout->has_digest) {
+		gen_insert(g, access, "map_find_or_insert", full);
+	} else {
+		gen_lookup(g, access);
+		emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &found);
+		gen_insert(g, access, "map_insert", full);
 	}
-	emit_label(as, &found);
+	if (layout->has_digest)
+		keep_whole_key(g, access);
+	emit_label(&g->as, &found);
+	emit_move(&g->as, HELD, R0);
 }
 
 /* A blob shows that it could not be read. Anything else would pass for 0, so it is not stored. */
@@ -149,7 +177,7 @@ static bool can_hide_failure(const struct generator *g, const struct node *node)
 
 /* Computes the first child into `place`, and then the key. */
 static struct access begin_update(struct generator *g, const struct node *node, uint32_t place,
-				  uint32_t whole_key, struct refusals *refusals)
+				  uint32_t whole_key, struct label *skipped)
 {
 	bool is_watched = false;
 	struct access access;
@@ -164,20 +192,18 @@ static struct access begin_update(struct generator *g, const struct node *node, 
 	access = gen_key(g, node, whole_key);
 	if (is_watched) {
 		gen_new_faults(g, watch);
-		emit_jump_if_number(&g->as, BPF_JNE, R4, 0, &refusals->is_in_doubt);
+		emit_jump_if_number(&g->as, BPF_JNE, R4, 0, skipped);
 	}
 	return access;
 }
 
-static void finish_update(struct generator *g, const struct node *node, struct refusals *refusals)
+/* An update that was skipped has the value 0. */
+static void finish_with_value(struct generator *g, struct label *skipped)
 {
 	struct label done = { 0 };
 
 	emit_jump(&g->as, &done);
-	emit_label(&g->as, &refusals->is_full);
-	if (g->as.is_reachable)
-		gen_count_failure(g, node, FAILURE_MAP_FULL);
-	emit_label(&g->as, &refusals->is_in_doubt);
+	emit_label(&g->as, skipped);
 	emit_number(&g->as, R0, 0);
 	emit_label(&g->as, &done);
 }
@@ -258,37 +284,43 @@ static void gen_set(struct generator *g, const struct node *node)
 {
 	const struct map_layout *layout = gen_map_layout(g, node->map);
 	uint32_t value = frame_take(g, layout->value_size);
-	struct refusals refusals = { 0 };
+	struct label skipped = { 0 };
 	struct access access;
 
-	access = begin_update(g, node, value, value + layout->key_offset, &refusals);
+	access = begin_update(g, node, value, value + layout->key_offset, &skipped);
 	if (!layout->name || layout->has_digest)
 		frame_store_number(g, value + layout->present_offset, 1);
 	if (!layout->name) {
 		gen_state_address(g, R0, layout->state_word);
 		gen_copy(g, R0, 0, FRAME, value, layout->value_size);
-		return finish_update(g, node, &refusals);
+		return emit_label(&g->as, &skipped);
 	}
 	pass_map_and_key(g, &access);
 	frame_address(g, R3, value);
 	emit_number(&g->as, R4, BPF_ANY);
 	emit_helper(&g->as, BPF_FUNC_map_update_elem);
 	emit_extend(&g->as, R0, 4, false);
-	emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &refusals.is_full);
-	finish_update(g, node, &refusals);
+	emit_jump_if_number(&g->as, BPF_JEQ, R0, 0, &skipped);
+	gen_count_failure(g, node, FAILURE_MAP_FULL);
+	emit_label(&g->as, &skipped);
 }
 
 static void gen_update(struct generator *g, const struct node *node)
 {
 	int code = alu_operation(node->operation);
+	bool is_statement = g->discarded == node;
 	uint32_t operand = frame_take(g, 8);
 	struct assembler *as = &g->as;
-	struct refusals refusals = { 0 };
+	struct label skipped = { 0 };
 	struct access access;
 
-	access = begin_update(g, node, operand, 0, &refusals);
-	find_or_add_entry(g, &access, &refusals.is_full);
+	access = begin_update(g, node, operand, 0, &skipped);
+	find_or_add_entry(g, &access, &skipped);
 	frame_load(g, R2, operand);
+	if (code == BPF_ADD && is_statement) {
+		emit_atomic(as, BPF_ADD, HELD, 0, R2);
+		return emit_label(as, &skipped);
+	}
 	if (code == BPF_ADD || code == BPF_SUB || code == BPF_AND || code == BPF_OR ||
 	    code == BPF_XOR) {
 		emit_move(as, R1, R2);
@@ -313,7 +345,7 @@ static void gen_update(struct generator *g, const struct node *node)
 		}
 	}
 	gen_extend(g, R0, node->map->value);
-	finish_update(g, node, &refusals);
+	finish_with_value(g, &skipped);
 }
 
 static void count_in_bucket(struct generator *g, const struct map *map, uint32_t sample)
@@ -390,11 +422,11 @@ static void gen_sample(struct generator *g, const struct node *node)
 	bool is_histogram = map_bucket_count(map);
 	bool keeps_all = is_histogram && g->plan->script->is_internal;
 	uint32_t sample = frame_take(g, 8);
-	struct refusals refusals = { 0 };
+	struct label skipped = { 0 };
 	struct access access;
 
-	access = begin_update(g, node, sample, 0, &refusals);
-	find_or_add_entry(g, &access, &refusals.is_full);
+	access = begin_update(g, node, sample, 0, &skipped);
+	find_or_add_entry(g, &access, &skipped);
 	if (is_histogram)
 		count_in_bucket(g, map, sample);
 	if (map->kind == MAP_MIN || keeps_all)
@@ -408,7 +440,7 @@ static void gen_sample(struct generator *g, const struct node *node)
 	if (map->kind == MAP_TSERIES)
 		add_to_series(g, map, sample);
 	count_sample(g);
-	finish_update(g, node, &refusals);
+	emit_label(&g->as, &skipped);
 }
 
 void gen_map_operation(struct generator *g, const struct node *node, uint32_t place)

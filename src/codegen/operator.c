@@ -128,12 +128,14 @@ static void compare(struct generator *g, const struct node *node, bool truth, st
 {
 	const struct comparison *comparison = &comparisons[node->operation];
 	const struct type *type = node->children[0]->type;
+	const struct node *right = node->children[1];
 	struct assembler *as = &g->as;
+	int code;
 
 	if (!type_is_scalar(type))
 		return compare_places(g, node, truth == (node->operation == OP_EQUAL), target);
-	gen_operands(g, node);
 	if (type->kind == TYPE_FLOAT) {
+		gen_operands(g, node);
 		emit_move(as, R1, R0);
 		emit_number(as, R3, number_form(type));
 		emit_call(as, "float_compare");
@@ -142,8 +144,13 @@ static void compare(struct generator *g, const struct node *node, bool truth, st
 	}
 	if (!truth)
 		comparison = &comparisons[comparison->opposite];
-	emit_jump_if(as, type->is_signed ? comparison->if_signed : comparison->if_unsigned, R0, R2,
-		     target);
+	code = type->is_signed ? comparison->if_signed : comparison->if_unsigned;
+	if (right->kind == NODE_CONSTANT) {
+		gen_scalar(g, node->children[0]);
+		return emit_jump_if_number(as, code, R0, (int64_t)right->number, target);
+	}
+	gen_operands(g, node);
+	emit_jump_if(as, code, R0, R2, target);
 }
 
 static bool is_condition(const struct node *node)
