@@ -41,12 +41,13 @@ static long try_to_raise(uint32_t attempt __attribute__((unused)), struct exchan
 }
 
 /* An atomic maximum. */
-void map_raise(uint64_t *cell, uint64_t value)
+VERIFIED_ONCE_ON_WORD(2) long map_raise(uint64_t *cell, uint64_t value)
 {
 	struct exchange exchange = { .cell = cell, .operand = value };
 
-	if (*cell < value)
+	if (cell && *cell < value)
 		bpf_loop(MOST_ITERATIONS, try_to_raise, &exchange, 0);
+	return 0;
 }
 
 static long try_to_apply(uint32_t attempt __attribute__((unused)), struct exchange *exchange)
@@ -59,11 +60,12 @@ static long try_to_apply(uint32_t attempt __attribute__((unused)), struct exchan
 }
 
 /* An atomic arithmetic(). Returns the old value. */
-uint64_t map_apply(uint64_t *cell, uint64_t operand, uint64_t how)
+VERIFIED_ONCE_ON_WORD(3) uint64_t map_apply(uint64_t *cell, uint64_t operand, uint64_t how)
 {
-	struct exchange exchange = { cell, operand, how, *cell };
+	struct exchange exchange = { cell, operand, how, 0 };
 
-	bpf_loop(MOST_ITERATIONS, try_to_apply, &exchange, 0);
+	if (cell)
+		bpf_loop(MOST_ITERATIONS, try_to_apply, &exchange, 0);
 	return exchange.old;
 }
 

@@ -5,6 +5,7 @@
  *  - A function without `static` can be called by name, from generated code or another file.
  *  - It is verified again at every call, with what the verifier knows of its arguments.
  *    VERIFIED_ONCE(n) makes it a global function of n scalar arguments that returns a scalar.
+ *    With VERIFIED_ONCE_ON_WORD(n) the first of them points to 64 bits, or is NULL.
  *  - A map is an extern that src/codegen/program.h's map_spec of that name fills in:
  *    `extern struct bpf_map name;`, or `extern struct layout name;` for a direct map.
  *  - There is no .data, .bss or .rodata, so no string literals or constant tables.
@@ -21,6 +22,7 @@
 #include "bpf/record.h"
 
 #define VERIFIED_ONCE(argument_count) __attribute__((noinline, section("once/" #argument_count)))
+#define VERIFIED_ONCE_ON_WORD(argument_count) VERIFIED_ONCE(argument_count##w)
 
 /* Hides a value from clang, so that the bounds check which the verifier needs stays in. */
 #define KEEP_CHECKS(variable) __asm__ volatile("" : "+r"(variable))

@@ -136,18 +136,19 @@ static int describe_functions(const struct program *program, struct bpf_func_inf
 {
 	struct btf *btf = btf__new_empty();
 	union bpf_attr attr;
-	int scalar, fd;
+	int scalar, pointer, fd;
 
 	if (!btf)
 		return -ENOMEM;
 	scalar = btf__add_int(btf, "long", 8, BTF_INT_SIGNED);
+	pointer = btf__add_ptr(btf, scalar);
 	vec_for_each(function, &program->functions) {
 		int prototype = btf__add_func_proto(btf, scalar);
 		bool is_global = function->global_arguments >= 0;
 		char name[BPF_OBJ_NAME_LEN] = { 0 };
 
 		for (int i = 0; i < function->global_arguments; i++)
-			btf__add_func_param(btf, "argument", scalar);
+			btf__add_func_param(btf, "argument", !i && function->is_on_word ? pointer : scalar);
 		copy_name(name, function->name);
 		infos->insn_off = function->instruction;
 		infos->type_id = btf__add_func(

@@ -23,7 +23,7 @@ static bool fits_32_bits(int64_t number)
 
 void emit_function(struct assembler *as, const char *name, int global_arguments)
 {
-	vec_push(&as->program->functions, { position(as), name, global_arguments });
+	vec_push(&as->program->functions, { position(as), name, global_arguments, false });
 	as->is_reachable = true;
 }
 

@@ -329,13 +329,14 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 	case BUILTIN_READ_FAILED:
 		return gen_read_failed(g);
 	default:
-		return gen_helper_value(g, &helper_values[node->builtin]);
+		return;
 	}
 }
 
 void gen_builtin(struct generator *g, const struct node *node, uint32_t place)
 {
+	if (node->builtin < ARRAY_SIZE(helper_values) && helper_values[node->builtin].helper)
+		return gen_helper_value(g, &helper_values[node->builtin]);
 	gen_call(g, node, place);
-	if (node->builtin >= ARRAY_SIZE(helper_values))
-		gen_extend(g, R0, node->type);
+	gen_extend(g, R0, node->type);
 }

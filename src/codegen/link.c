@@ -154,13 +154,20 @@ static const Elf64_Sym *relocation_at(const struct object *object, const Elf_Dat
 	return NULL;
 }
 
-static int global_arguments(const struct object *object, Elf_Scn *section)
+/* The section's name tells what bpf/routine.h's macros said of it. */
+static struct program_function describe_routine(const struct routine *routine, Elf_Scn *section)
 {
+	struct program_function function = { routine->placed_at, routine->name, -1, false };
+	const struct object *object = routine->object;
 	const char *name =
 		elf_strptr(object->elf, object->section_names, elf64_getshdr(section)->sh_name);
 	size_t length = strlen(VERIFIED_ONCE_PREFIX);
 
-	return strncmp(name, VERIFIED_ONCE_PREFIX, length) ? -1 : name[length] - '0';
+	if (!strncmp(name, VERIFIED_ONCE_PREFIX, length)) {
+		function.global_arguments = name[length] - '0';
+		function.is_on_word = name[length + 1] == 'w';
+	}
+	return function;
 }
 
 static int place_routine(struct linker *linker, struct routine *routine, struct error *err)
@@ -177,7 +184,7 @@ static int place_routine(struct linker *linker, struct routine *routine, struct 
 	int status = 0;
 
 	routine->placed_at = start;
-	vec_push(&program->functions, { start, routine->name, global_arguments(object, section) });
+	vec_push(&program->functions, describe_routine(routine, section));
 	for (size_t i = 0; i < count; i++)
 		vec_push(&program->instructions, code[first + i]);
 	for (size_t i = 0; i < count && !status; i++) {

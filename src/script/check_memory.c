@@ -41,6 +41,28 @@ static bool has_c_layout(const struct type *type)
 	return type->kind <= TYPE_POINTER || type->kind >= TYPE_STRUCT;
 }
 
+/* A map that is named without its key stands for the key. */
+static const struct type *type_of_expression(struct checker *checker,
+					     const struct syntax_node *syntax)
+{
+	struct node *value;
+
+	if (syntax->kind == SYNTAX_MAP && !syntax->child_count) {
+		struct map_state *state = map_use(checker, syntax);
+
+		if (!state)
+			return NULL;
+		if (!state->has_shape && !checker->guesses) {
+			slot_read(checker, &state->value);
+			return check_postpone(checker);
+		}
+		if (state->is_keyed)
+			return slot_read(checker, &state->key);
+	}
+	value = check_unevaluated(checker, syntax);
+	return value ? value->type : NULL;
+}
+
 const struct type *check_type(struct checker *checker, const struct syntax_node *syntax)
 {
 	const struct type *type = syntax->type;
@@ -48,9 +70,7 @@ const struct type *check_type(struct checker *checker, const struct syntax_node 
 	if (syntax->child_count && syntax->children[0]->kind == SYNTAX_TYPE) {
 		type = check_type(checker, syntax->children[0]);
 	} else if (syntax->child_count) {
-		struct node *value = check_unevaluated(checker, syntax->children[0]);
-
-		type = value ? value->type : NULL;
+		type = type_of_expression(checker, syntax->children[0]);
 	}
 	if (!type)
 		return NULL;
