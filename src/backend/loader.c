@@ -148,7 +148,8 @@ static int describe_functions(const struct program *program, struct bpf_func_inf
 		char name[BPF_OBJ_NAME_LEN] = { 0 };
 
 		for (int i = 0; i < function->global_arguments; i++)
-			btf__add_func_param(btf, "argument", !i && function->is_on_word ? pointer : scalar);
+			btf__add_func_param(btf, "argument",
+					    !i && function->is_on_word ? pointer : scalar);
 		copy_name(name, function->name);
 		infos->insn_off = function->instruction;
 		infos->type_id = btf__add_func(

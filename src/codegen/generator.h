@@ -81,9 +81,9 @@ struct generator {
 	struct scratch_area *area;
 	struct scope scope;
 	VEC(struct outline) outlines;
-	const struct tap *only_tap;  /* if the program has just one, its cookie is known */
+	const struct tap *only_tap;   /* if the program has just one, its cookie is known */
 	const struct node *discarded; /* a statement that is being written, or NULL */
-	unsigned int inline_lookups; /* how many more there may be */
+	unsigned int inline_lookups;  /* how many more there may be */
 	struct error *err;
 	int status; /* of the first failure; code goes on being written, and is thrown away */
 };

@@ -49,7 +49,8 @@ static void pad_blobs(struct generator *g, const struct node *node, const struct
 	for (size_t i = 0; type_is_tuple(type) && i < type->member_count; i++)
 		pad_blobs(g, has_members ? node->children[i] : NULL, type->members[i].type,
 			  place + type->members[i].offset);
-	if (!type_is_blob(type) || (node && node->kind == NODE_CALL && node->builtin == BUILTIN_COMM))
+	if (!type_is_blob(type) ||
+	    (node && node->kind == NODE_CALL && node->builtin == BUILTIN_COMM))
 		return;
 	frame_offset(g, R1, place);
 	emit_number(&g->as, R2, type_storage(type) - sizeof(struct blob));

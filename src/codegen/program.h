@@ -35,7 +35,7 @@ struct program_function {
 	uint32_t instruction;
 	const char *name;
 	int global_arguments; /* of a VERIFIED_ONCE function; -1 for a static one */
-	bool is_on_word; /* the first argument is a pointer */
+	bool is_on_word;      /* the first argument is a pointer */
 };
 
 struct program_comment {

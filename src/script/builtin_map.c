@@ -158,14 +158,10 @@ struct node *builtin_len(struct checker *checker, const struct builtin_call *cal
 	const struct syntax_node *subject = call->arguments[0];
 
 	if (subject->kind == SYNTAX_MAP && !subject->child_count) {
-		struct map_state *state = map_use(checker, subject);
+		struct map_state *state = map_use_shaped(checker, subject);
 
 		if (!state)
 			return NULL;
-		if (!state->has_shape && !checker->guesses) {
-			slot_read(checker, &state->value);
-			return check_postpone(checker);
-		}
 		model.map = &state->map;
 		if (state->is_keyed || !state->value.type || state->value.type->kind != TYPE_STACK)
 			return node_new(checker, model, NULL, 0);

@@ -112,16 +112,17 @@ static const char *base_type_name(struct checker *checker, const struct type *ty
 	}
 }
 
-struct node *builtin_typeinfo(struct checker *checker, const struct builtin_call *call)
+struct node *check_typeinfo(struct checker *checker, const struct syntax_node *syntax)
 {
 	static const char *const names[] = { "btf_id", "base_type", "full_type" };
-	struct node *value = check_unevaluated(checker, call->arguments[0]), *members[3];
+	const struct type *type = check_type(checker, syntax->children[0]);
+	struct node *members[3];
 
-	if (!value)
+	if (!type)
 		return NULL;
 	members[0] = node_constant(checker, TYPE_UINT64, 0);
-	members[1] = node_string(checker, base_type_name(checker, value->type));
-	members[2] = node_string(checker, type_describe(value->type, checker->arena));
+	members[1] = node_string(checker, base_type_name(checker, type));
+	members[2] = node_string(checker, type_describe(type, checker->arena));
 	return make_tuple(checker, members, names, ARRAY_SIZE(members));
 }
 

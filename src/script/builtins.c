@@ -95,7 +95,6 @@ static const struct builtin_entry builtins[] = {
 	{ "is_str", builtin_is_kind, 1, 1, 0, TYPE_STRING },
 	{ "is_unsigned_integer", builtin_is_unsigned, 1, 1, 0, 0 },
 	{ "is_literal", builtin_is_literal, 1, 1, 0, 0 },
-	{ "typeinfo", builtin_typeinfo, 1, 1, 0, 0 },
 	{ "assert_str", builtin_assert_str, 1, 1, 0, 0 },
 	{ "static_assert", builtin_static_assert, 2, 2, 0, 0 },
 	{ "fail", builtin_fail, 1, ANY, 0, 0 },

@@ -35,7 +35,7 @@ builtin_checker builtin_str, builtin_buf, builtin_strlen, builtin_strcap, builti
 /* builtin_static.c: what is known when compiling. */
 builtin_checker builtin_boolean, builtin_null, builtin_getopt, builtin_is_kind, builtin_is_unsigned,
 	builtin_is_literal, builtin_assert_str, builtin_static_assert, builtin_fail,
-	builtin_default_str_length, builtin_typeinfo;
+	builtin_default_str_length;
 
 /* builtin_output.c: actions. */
 builtin_checker builtin_formatted, builtin_print, builtin_reset, builtin_time, builtin_join,

@@ -121,6 +121,8 @@ static struct node *dispatch(struct checker *checker, const struct syntax_node *
 		return check_cast(checker, syntax);
 	case SYNTAX_SIZEOF:
 		return check_sizeof(checker, syntax);
+	case SYNTAX_TYPEINFO:
+		return check_typeinfo(checker, syntax);
 	case SYNTAX_OFFSETOF:
 		return check_offsetof(checker, syntax);
 	case SYNTAX_COMPTIME:

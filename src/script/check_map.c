@@ -67,6 +67,16 @@ struct map_state *map_use(struct checker *checker, const struct syntax_node *syn
 			  state->map.name, suggestion_text(&suggestion, checker->arena));
 }
 
+struct map_state *map_use_shaped(struct checker *checker, const struct syntax_node *syntax)
+{
+	struct map_state *state = map_use(checker, syntax);
+
+	if (!state || state->has_shape || checker->guesses)
+		return state;
+	slot_read(checker, &state->value);
+	return check_postpone(checker);
+}
+
 struct map_state *map_use_whole(struct checker *checker, const struct syntax_node *syntax)
 {
 	if (syntax->kind != SYNTAX_MAP || syntax->child_count)

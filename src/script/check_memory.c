@@ -48,14 +48,10 @@ static const struct type *type_of_expression(struct checker *checker,
 	struct node *value;
 
 	if (syntax->kind == SYNTAX_MAP && !syntax->child_count) {
-		struct map_state *state = map_use(checker, syntax);
+		struct map_state *state = map_use_shaped(checker, syntax);
 
 		if (!state)
 			return NULL;
-		if (!state->has_shape && !checker->guesses) {
-			slot_read(checker, &state->value);
-			return check_postpone(checker);
-		}
 		if (state->is_keyed)
 			return slot_read(checker, &state->key);
 	}

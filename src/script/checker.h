@@ -228,6 +228,9 @@ struct node *advance_pointer(struct checker *checker, struct node *pointer,
 			     enum operation operation, struct node *count);
 uint32_t pointee_size(struct checker *checker, const struct type *pointer);
 
+/* builtin_static.c */
+struct node *check_typeinfo(struct checker *checker, const struct syntax_node *syntax);
+
 /* check_argument.c */
 /* False if the name is no argument's; else *node is its value, or NULL after a failure. */
 bool check_argument_name(struct checker *checker, const char *name, struct node **node);
@@ -288,6 +291,8 @@ const struct syntax_node *macro_argument(const struct macro_frame *frame, const 
 /* check_map.c */
 /* A map that something assigns to. */
 struct map_state *map_use(struct checker *checker, const struct syntax_node *syntax);
+/* The same, once a pass has shown whether it has keys. */
+struct map_state *map_use_shaped(struct checker *checker, const struct syntax_node *syntax);
 /* The same, for a map that must be named without a key. */
 struct map_state *map_use_whole(struct checker *checker, const struct syntax_node *syntax);
 /* The same, for an action that user space carries out. */

@@ -175,7 +175,10 @@ static struct syntax_node *parse_map(struct parser *parser)
 	return entry;
 }
 
-/* "sizeof" "(" type-or-expression ")" | "offsetof" "(" type-or-expression "," NAME.+ ")" */
+/*
+ * ("sizeof" | "typeinfo") "(" type-or-expression ")"
+ * | "offsetof" "(" type-or-expression "," NAME.+ ")"
+ */
 static struct syntax_node *parse_measure(struct parser *parser, enum syntax_kind kind)
 {
 	struct span start = parser_take(parser).span;
@@ -203,6 +206,8 @@ static struct syntax_node *parse_name(struct parser *parser)
 
 	if (parser_sees(parser, "sizeof"))
 		return parse_measure(parser, SYNTAX_SIZEOF);
+	if (parser_sees(parser, "typeinfo") && token_is(parser_peek(parser, 1), "("))
+		return parse_measure(parser, SYNTAX_TYPEINFO);
 	if (parser_sees(parser, "offsetof"))
 		return parse_measure(parser, SYNTAX_OFFSETOF);
 	if (parser_sees(parser, "if"))

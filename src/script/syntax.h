@@ -27,6 +27,7 @@ enum syntax_kind {
 	SYNTAX_TYPE,
 	SYNTAX_CAST,	 /* type, value */
 	SYNTAX_SIZEOF,	 /* type */
+	SYNTAX_TYPEINFO, /* type */
 	SYNTAX_OFFSETOF, /* type, names */
 	SYNTAX_COMPTIME, /* value */
 

@@ -343,3 +343,12 @@ def test_script_of_2000_lines(t):
 def test_end_prints_100000_lines(t):
     result = run(t, r'END { @m = 1; for ($i : 0..100000) { printf("%d\n", $i); } clear(@m); }')
     equal(result.stdout.splitlines(), list(map(str, range(100000))))
+
+
+@host_only
+def test_too_many_maps_on_one_probe(t):
+    def script(count):
+        return "".join(f"usdt::subject:text {{ @m{n}[arg1]++; }}\n" for n in range(count))
+    equal(run(t, script(52), "--", t.copy(SUBJECT)).stdout.count("[5]: 1"), 52)
+    refusal = run(t, script(53), "--", t.copy(SUBJECT), status=1).stderr
+    assert "stdin:1:" in refusal and "more than 52 maps" in refusal
