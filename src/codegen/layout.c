@@ -5,6 +5,8 @@
 
 #define DEFAULT_MAP_ENTRIES 16384
 #define LARGEST_PLAIN_KEY 64
+/* Beyond this, padding and hashing a blob's capacity costs more than digesting its length. */
+#define LARGEST_PLAIN_BLOB 16
 /* How many clears of a map without keys may wait for user space. */
 #define PENDING_EPOCHS 4096
 
@@ -14,6 +16,15 @@ bool type_holds_blob(const struct type *type)
 		if (type_holds_blob(type->members[i].type))
 			return true;
 	return type_is_blob(type);
+}
+
+static bool needs_digest(const struct type *type)
+{
+	for (size_t i = 0; type_is_tuple(type) && i < type->member_count; i++)
+		if (needs_digest(type->members[i].type))
+			return true;
+	return type_is_blob(type) ? type->size > LARGEST_PLAIN_BLOB
+				  : type_storage(type) > LARGEST_PLAIN_KEY;
 }
 
 /* Word 0 is never given out, so that it can mean "none". */
@@ -56,7 +67,7 @@ static struct map_layout lay_out_map(struct plan *plan, const struct map *map, u
 		return laid;
 	}
 	laid.name = arena_printf(&layout->arena, "map_%u", map->index);
-	laid.has_digest = map->key && key_size > LARGEST_PLAIN_KEY;
+	laid.has_digest = map->key && needs_digest(map->key);
 	laid.key_size = (map->is_reset ? 8 : 0) + (laid.has_digest ? DIGEST_SIZE : key_size);
 	if (laid.has_digest)
 		laid.value_size += 8 + key_size;
