@@ -121,11 +121,13 @@ bool code_range_at(struct file_code *code, uint64_t address, struct range *range
 bool code_frame_at(struct file_code *code, uint64_t address, int16_t *base, int64_t *offset)
 {
 	Dwarf_Frame *frame;
+	GElf_Shdr header;
 	Dwarf_Op *rule;
 	size_t count;
 	bool is_known;
 
-	if (!code->has_cfi)
+	/* Without the section, libdw would read the whole file. */
+	if (!code->has_cfi && section_find(code->image->elf, ".eh_frame", &header))
 		code->cfi = dwarf_getcfi_elf(code->image->elf);
 	code->has_cfi = true;
 	if (!code->cfi || dwarf_cfi_addrframe(code->cfi, address, &frame))

@@ -98,13 +98,14 @@ static const char *move(const struct body *body, const struct entry_needs *needs
 {
 	const struct arch *arch = body->code->image->arch;
 	const struct instruction *first = body_at(body, entry->address);
-	const struct instruction *end = body->instructions.items + body->instructions.count;
 	bool may_have_shadow_stack = false;
 
 	if (!body->is_sound || !first)
 		return "its instructions cannot all be decoded";
 	for (const struct instruction *at = first;
-	     at < end && at - first < FURTHEST && at->address == entry->address; at++) {
+	     at <= vec_last(&body->instructions) && at - first < FURTHEST &&
+	     at->address == entry->address;
+	     at++) {
 		const char *obstacle;
 
 		if (at->is_padding && at->size == arch->nop_size)
@@ -162,7 +163,9 @@ bool entry_place(const struct body *body, const struct entry_needs *needs, struc
 {
 	struct instruction first;
 
-	*entry = (struct entry){ .address = needs->is_go ? after_stack_check(body) : body->entry };
+	*entry = (struct entry){ .address = body->entry };
+	if (needs->is_go && body->instructions.count)
+		entry->address = after_stack_check(body);
 	for (int16_t i = 0; i < MAX_REGISTERS; i++)
 		entry->held[i] = (struct held){ i, 8 };
 	if (!code_decode(body->code, entry->address, &first)) {
