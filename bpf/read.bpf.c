@@ -22,11 +22,12 @@
 		return call;                                  \
 	}
 
+/* The helper that may sleep comes second: a hardened kernel takes a global lock to check it. */
 static __always_inline long read_target(bool may_sleep, void *to, uint64_t size, uint64_t address)
 {
-	if (may_sleep)
-		return bpf_copy_from_user(to, size, (void *)address);
-	return bpf_probe_read_user(to, size, (void *)address);
+	long result = bpf_probe_read_user(to, size, (void *)address);
+
+	return result && may_sleep ? bpf_copy_from_user(to, size, (void *)address) : result;
 }
 
 VERIFIED_ONCE(2) long note_fault(uint64_t hit, uint64_t failure)
@@ -41,8 +42,7 @@ VERIFIED_ONCE(3) long fetch_operand(uint64_t to, uint64_t address, uint64_t size
 	struct fetched *fetched = in_scratch(to);
 
 	fetched->value = 0;
-	fetched->has_failed =
-		bpf_copy_from_user(&fetched->value, at_most(size, 8), (void *)address);
+	fetched->has_failed = read_target(true, &fetched->value, at_most(size, 8), address);
 	return (long)fetched->value;
 }
 
