@@ -24,33 +24,45 @@ struct python {
 	struct arena arena;
 };
 
-static void consider(struct python *python, struct image *image)
+static void find_interpreters(struct python *python, const struct images *files)
 {
 	struct python_interpreter interpreter;
 	struct error ignored;
 
-	if (!python_file_describe(image, &interpreter, &ignored))
-		images_add(&python->interpreters, image);
+	vec_for_each(image, files)
+		if (!python_file_describe(*image, &interpreter, &ignored))
+			images_add(&python->interpreters, *image);
+}
+
+/* A Python that is not there yet can only hit probes in a library. */
+static bool python_may_come(const struct images *probed, const struct images *of_target)
+{
+	bool probes_library = false;
+
+	vec_for_each(image, probed)
+		probes_library |= !image_dynamic(*image)->is_program;
+	vec_for_each(image, of_target)
+		if (probes_library && may_bring_python(*image))
+			return true;
+	return probes_library && !of_target->count;
 }
 
 struct python *python_new(const struct stacks_options *options, struct catalog *catalog)
 {
 	struct python *python = xcalloc(1, sizeof(*python));
-	struct images files = { 0 };
+	struct images probed = { 0 }, of_target = { 0 };
 
 	python->plan = options->plan;
 	python->catalog = catalog;
-	python->is_possible = target_options(options->target)->wait;
 	vec_for_each(binding, &options->plan->bindings)
-		images_add(&files, binding->site->image);
-	/* Any process may map a library, such as a Python that the target starts later. */
-	vec_for_each(image, &files)
-		python->is_possible |= !image_dynamic(*image)->is_program;
-	target_list_files(options->target, &files);
-	vec_for_each(image, &files)
-		consider(python, *image);
-	python->is_possible |= python->interpreters.count > 0;
-	vec_free(&files);
+		images_add(&probed, binding->site->image);
+	target_list_files(options->target, &of_target);
+	find_interpreters(python, &probed);
+	find_interpreters(python, &of_target);
+	python->is_possible = python->interpreters.count || target_options(options->target)->wait ||
+			      python_may_come(&probed, &of_target);
+	vec_free(&probed);
+	vec_free(&of_target);
 	return python;
 }
 

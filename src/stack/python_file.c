@@ -24,22 +24,50 @@ bool is_python_loop(const char *function)
 	return function && !strncmp(function, LOOP_NAME, strlen(LOOP_NAME));
 }
 
-static Elf_Data *symbol_names(Elf *elf, uint32_t type)
+static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 {
-	GElf_Shdr header;
-
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, &header) && header.sh_type == type)
-			return elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+		if (gelf_getshdr(section, header) && header->sh_type == type)
+			return section;
 	return NULL;
+}
+
+static bool brings_code(const char *function)
+{
+	static const char *const starts[] = { "exec",  "fexecve", "posix_spawn", "system",
+					      "popen", "dlopen",  "dlmopen" };
+
+	for (size_t i = 0; function && i < ARRAY_SIZE(starts); i++)
+		if (!strncmp(function, starts[i], strlen(starts[i])))
+			return true;
+	return false;
+}
+
+bool may_bring_python(struct image *image)
+{
+	const struct dynamic_info *dynamic = image_dynamic(image);
+	GElf_Shdr header;
+	Elf_Data *symbols = elf_getdata(section_of_type(image->elf, SHT_DYNSYM, &header), NULL);
+	GElf_Sym symbol;
+
+	if (!symbols || (dynamic->is_program && !dynamic->needed.count))
+		return true;
+	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
+		if (symbol.st_shndx == SHN_UNDEF &&
+		    brings_code(elf_strptr(image->elf, header.sh_link, symbol.st_name)))
+			return true;
+	return false;
 }
 
 /* Spares every other file the reading and sorting of its symbols. */
 static bool mentions_loop(const struct image *image)
 {
-	const Elf_Data *names =
-		symbol_names(image->elf, SHT_DYNSYM) ?: symbol_names(image->elf, SHT_SYMTAB);
+	const Elf_Data *names = NULL;
+	GElf_Shdr header;
 
+	if (section_of_type(image->elf, SHT_DYNSYM, &header) ||
+	    section_of_type(image->elf, SHT_SYMTAB, &header))
+		names = elf_getdata(elf_getscn(image->elf, header.sh_link), NULL);
 	return names && names->d_buf &&
 	       memmem(names->d_buf, names->d_size, LOOP_NAME, sizeof(LOOP_NAME));
 }

@@ -46,7 +46,7 @@ void target_list_files(struct target *target, struct images *images)
 {
 	struct error ignored;
 
-	if (has_target(target->options))
+	if (target->options->pid || target->options->command)
 		files_mapped(target->files, false, images, &ignored);
 }
 

@@ -44,7 +44,7 @@ int target_resolve(struct target *target, const char *probe, struct sites *sites
 int target_resolve_in(struct target *target, const char *probe, struct image *image,
 		      struct sites *sites, struct error *err);
 
-/* Adds the files that the target maps, or that its COMMAND will, as far as they can be found. */
+/* Adds the files that -p's processes map, or that COMMAND will, as far as they can be found. */
 void target_list_files(struct target *target, struct images *images);
 
 /* The target's one image for the file behind fd, which it takes over. pid, or 0, maps it. */

@@ -30,7 +30,8 @@ def row_python_frames(b):
     ns = b.show(b.compare({
         "sdtrace": Tool([*count, python, *arguments], check=has_all_frames),
         "native only": [*count, unreadable_copy(b), *arguments],
-        "bpftrace": b.bpftrace(f"usdt:{module}:probe:hit {{ @[ustack] = count(); }}", python,
+        # It finds no USDT probe in a file that is loaded later. This is the same instruction.
+        "bpftrace": b.bpftrace(f"uprobe:{module}:fire {{ @[ustack] = count(); }}", python,
                                *arguments),
         "floor": b.floor(b.site(module, "probe:hit"), python, *arguments),
     }), "ns_per_hit")

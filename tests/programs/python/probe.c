@@ -29,11 +29,16 @@ void *PyObject_CallNoArgs(void *function);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *thread);
 
+__attribute__((noinline)) static void fire(long number)
+{
+	DTRACE_PROBE1(probe, hit, number);
+}
+
 static void *hit(void *module, void *argument)
 {
 	long number = PyLong_AsLong(argument);
 
-	DTRACE_PROBE1(probe, hit, number);
+	fire(number);
 	return PyLong_FromLong(0);
 }
 
@@ -42,7 +47,7 @@ static void *hit_without_gil(void *module, void *argument)
 	long number = PyLong_AsLong(argument);
 	void *thread = PyEval_SaveThread();
 
-	DTRACE_PROBE1(probe, hit, number);
+	fire(number);
 	PyEval_RestoreThread(thread);
 	return PyLong_FromLong(0);
 }
