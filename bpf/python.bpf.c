@@ -41,12 +41,22 @@ VERIFIED_ONCE(1) long python_find_interpreter(uint64_t slot)
 	return walkers.python->runtime != 0;
 }
 
-/* Callers' frames lie just below, except in 3.10 and for generators. NULL if it is unreadable. */
-ALWAYS_INLINE const uint8_t *read_frame(struct python_walker *python)
+/*
+ * From 3.11 callers' frames lie just below, but for generators' and those that the interpreter's
+ * loop keeps on the C stack. NULL if it is unreadable.
+ */
+ALWAYS_INLINE const uint8_t *read_frame(const struct walkers *walkers)
 {
-	uint64_t offset = python->frame - python->window_start;
+	struct python_walker *python = walkers->python;
+	uint64_t offset = python->frame - python->window_start, sp = walkers->native->sps[1];
+	uint8_t size = python->layout.frame_size;
 
 	if (offset >= python->window_reach) {
+		if (python->layout.minor == 10 ||
+		    python->frame - sp < walkers->native->last_top - sp)
+			return read_user(python->lone_frame, size, python->frame)
+				       ? python->lone_frame
+				       : NULL;
 		offset = python->frame % PYTHON_WINDOW_BYTES;
 		if (offset > WINDOW_LEAD)
 			offset = WINDOW_LEAD;
@@ -54,8 +64,7 @@ ALWAYS_INLINE const uint8_t *read_frame(struct python_walker *python)
 		python->window_reach = offset + 1;
 		KEEP_CHECKS(offset);
 		offset %= PYTHON_WINDOW_BYTES;
-		if (bpf_copy_from_user(python->window, offset + python->layout.frame_size,
-				       (void *)python->window_start))
+		if (!read_user(python->window, offset + size, python->window_start))
 			return NULL;
 	}
 	KEEP_CHECKS(offset);
@@ -64,6 +73,23 @@ ALWAYS_INLINE const uint8_t *read_frame(struct python_walker *python)
 
 #define FRAME_FIELD(type, field) FIELD_AT(type, frame, python->layout.field)
 
+/* Objects of one module tend to be neighbours, so a second one in a page brings in all of it. */
+ALWAYS_INLINE const uint8_t *read_holder(struct python_walker *python, uint64_t address)
+{
+	uint64_t offset = address % PYTHON_WINDOW_BYTES, page = address - offset;
+	uint8_t size = python->layout.stamp_size;
+
+	if (page != python->last_page || offset + size > PYTHON_WINDOW_BYTES) {
+		python->last_page = page;
+		read_object(python, address, size);
+		return python->object;
+	}
+	if (page != python->held_page)
+		read_user(python->page, PYTHON_WINDOW_BYTES, page);
+	python->held_page = page;
+	return &python->page[offset];
+}
+
 /*
  * A hash that only this code object has, or 0. It saves reading the contents. 3.10 has none, and
  * 3.11 has one only for a function that is called often.
@@ -71,18 +97,18 @@ ALWAYS_INLINE const uint8_t *read_frame(struct python_walker *python)
 ALWAYS_INLINE uint64_t read_stamp(struct python_walker *python, const uint8_t *frame, uint64_t code)
 {
 	const struct python_layout *layout = &python->layout;
-	uint64_t holder = layout->minor == 11 ? FRAME_FIELD(uint64_t, frame_function) : code;
+	const uint8_t *holder;
 	uint32_t version;
 
-	if (!layout->stamp_version)
+	if (!layout->stamp_size)
 		return 0;
-	read_object(python, holder,
-		    layout->minor == 11 ? layout->stamp_version + 4 : layout->code_size);
-	version = OBJECT_FIELD(uint32_t, python, stamp_version);
+	holder = read_holder(python,
+			     layout->minor == 11 ? FRAME_FIELD(uint64_t, frame_function) : code);
+	version = FIELD_AT(uint32_t, holder, layout->stamp_version);
 	if (!version)
 		return 0;
 	return mix(mix(mix(python->process, code), version),
-		   OBJECT_FIELD(uint64_t, python, stamp_pointer));
+		   FIELD_AT(uint64_t, holder, layout->stamp_pointer));
 }
 
 ALWAYS_INLINE uint64_t identify(struct walkers *walkers, const uint8_t *frame, uint64_t code)
@@ -148,10 +174,7 @@ VERIFIED_ONCE(1) long python_next_cframe(uint64_t slot)
 	if (!python)
 		return 0;
 	python->cframe = python->outer_cframe;
-	python->outer_cframe = python->next_cframe;
-	read_object(python, python->outer_cframe, python->layout.cframe_previous + 8);
-	python->next_cframe = OBJECT_FIELD(uint64_t, python, cframe_previous);
-	python->outer_frame = OBJECT_FIELD(uint64_t, python, cframe_frame);
+	read_cframe(python, python->next_cframe);
 	return 0;
 }
 
@@ -170,7 +193,7 @@ ALWAYS_INLINE bool ends_cframe(const struct python_walker *python, const uint8_t
 static long take_frame(uint64_t round __attribute__((unused)), struct walkers *walkers)
 {
 	struct python_walker *python = walkers->python;
-	const uint8_t *frame = read_frame(python);
+	const uint8_t *frame = read_frame(walkers);
 	uint64_t address = python->frame;
 
 	if (!frame)
@@ -203,11 +226,9 @@ VERIFIED_ONCE(2) long python_take_frames(uint64_t slot, uint64_t frames)
 	python->frames_wanted = frames + 1;
 	python->merge.python_count = 0;
 	python->window_reach = python->last_code = python->last_id = 0;
-	if (python->layout.minor < 12) {
-		python->next_cframe = python->cframe;
+	python->last_page = python->held_page = 0;
+	if (python->layout.minor < 12)
 		python_next_cframe(slot);
-		python_next_cframe(slot);
-	}
 	open_group(python);
 	bpf_loop(MOST_FRAMES_FOLLOWED, take_frame, &walkers, 0);
 	python->merge.python_count -= group_is_empty(python);

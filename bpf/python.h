@@ -26,7 +26,7 @@ struct python_layout {
 	uint8_t code_size; /* where the instructions start, from 3.11 */
 	/* A number that is never given out twice, and a pointer. In 3.11 only functions have one.
 	 */
-	uint8_t stamp_version, stamp_pointer;
+	uint8_t stamp_version, stamp_pointer, stamp_size;
 	uint8_t ascii_data, compact_data;
 };
 
@@ -170,6 +170,9 @@ struct python_walker {
 	uint64_t frames_wanted;
 	uint64_t hash, hashed, hash_end;
 	uint64_t window_start, window_reach;
+	uint64_t last_page, held_page;
+	uint8_t page[PYTHON_WINDOW_BYTES + PYTHON_OBJECT_BYTES];
+	uint8_t lone_frame[PYTHON_OBJECT_BYTES];
 	uint8_t object[PYTHON_OBJECT_BYTES];
 	uint8_t window[PYTHON_WINDOW_BYTES + PYTHON_OBJECT_BYTES];
 	struct python_merge merge;

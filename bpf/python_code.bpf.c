@@ -60,7 +60,7 @@ VERIFIED_ONCE(3) long python_take_part(uint64_t slot, uint64_t part, uint64_t ad
 	if (start > PYTHON_LAST_PART || got > FIRST_READ)
 		return false;
 	to = &python->code.bytes[start];
-	if (bpf_copy_from_user(to, got, (void *)address))
+	if (!read_user(to, got, address))
 		return false;
 	if (part != PYTHON_LINES) {
 		header = characters_offset(&python->layout, to[PYTHON_STRING_STATE]);
@@ -82,8 +82,7 @@ VERIFIED_ONCE(3) long python_take_part(uint64_t slot, uint64_t part, uint64_t ad
 	python->hash_end = start + size;
 	python->code.size = (start + size + HASH_BLOCK) & ~7ULL;
 	KEEP_CHECKS(size);
-	if (size > PYTHON_LINES_BYTES + FIRST_READ ||
-	    (size > got && bpf_copy_from_user(to, size, (void *)address)))
+	if (size > PYTHON_LINES_BYTES + FIRST_READ || (size > got && !read_user(to, size, address)))
 		return false;
 	to += size;
 	KEEP_CHECKS(to);

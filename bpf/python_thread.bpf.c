@@ -13,8 +13,6 @@
  */
 ALWAYS_INLINE bool is_running_thread(struct python_walker *python, uint64_t thread)
 {
-	uint64_t cframe;
-
 	if (!read_object(python, thread, python->layout.thread_id + sizeof(uint64_t)))
 		return false;
 	python->thread = OBJECT_FIELD(uint64_t, python, thread_next);
@@ -22,10 +20,11 @@ ALWAYS_INLINE bool is_running_thread(struct python_walker *python, uint64_t thre
 	    !(python->is_alone && !python->thread))
 		return false;
 	python->is_tracing = OBJECT_FIELD(uint32_t, python, thread_tracing);
-	python->cframe = cframe = OBJECT_FIELD(uint64_t, python, thread_cframe);
-	python->frame = python->layout.thread_frame
-				? OBJECT_FIELD(uint64_t, python, thread_frame)
-				: read_pointer(python, cframe + python->layout.cframe_frame);
+	python->frame = OBJECT_FIELD(uint64_t, python, thread_frame);
+	if (python->layout.thread_cframe)
+		read_cframe(python, OBJECT_FIELD(uint64_t, python, thread_cframe));
+	if (!python->layout.thread_frame)
+		python->frame = python->outer_frame;
 	return python->frame;
 }
 

@@ -8,7 +8,7 @@
 extern struct python_shared python_shared;
 extern struct bpf_map python_walkers, python_codes;
 
-/* Sets python->frame and python->cframe. False if the thread runs no Python code. */
+/* Sets python->frame, and reads its cframe. False if the thread runs no Python code. */
 long python_find_thread(uint64_t slot);
 /* The id of the code object at that address, or 0. */
 long python_code_id(uint64_t slot, uint64_t address);
@@ -31,16 +31,33 @@ ALWAYS_INLINE struct python_walker *python_of(uint64_t slot)
 
 #define OBJECT_FIELD(type, python, field) FIELD_AT(type, (python)->object, (python)->layout.field)
 
-/* What cannot be read is zero. */
+/*
+ * What cannot be read is zero. The helper that can fault a page in is the second choice: a hardened
+ * kernel checks its destination under a lock, which costs more than the copy.
+ */
+ALWAYS_INLINE bool read_user(void *to, uint64_t size, uint64_t address)
+{
+	return !bpf_probe_read_user(to, size, (void *)address) ||
+	       !bpf_copy_from_user(to, size, (void *)address);
+}
+
 ALWAYS_INLINE bool read_object(struct python_walker *python, uint64_t address, uint8_t size)
 {
-	return !bpf_copy_from_user(python->object, size, (void *)address);
+	return read_user(python->object, size, address);
 }
 
 ALWAYS_INLINE uint64_t read_pointer(struct python_walker *python, uint64_t address)
 {
 	read_object(python, address, sizeof(uint64_t));
 	return *(uint64_t *)python->object;
+}
+
+ALWAYS_INLINE void read_cframe(struct python_walker *python, uint64_t address)
+{
+	read_object(python, address, python->layout.cframe_previous + sizeof(uint64_t));
+	python->outer_cframe = address;
+	python->next_cframe = OBJECT_FIELD(uint64_t, python, cframe_previous);
+	python->outer_frame = OBJECT_FIELD(uint64_t, python, cframe_frame);
 }
 
 ALWAYS_INLINE uint64_t mix(uint64_t hash, uint64_t word)

@@ -5,8 +5,8 @@ import shutil
 import signal
 from subprocess import PIPE
 
-from harness import (ARCH, PYTHON, ROOT, Program, Recipe, cases, equal, full_only, host_only,
-                     timeout)
+from harness import (ARCH, GUEST, LIBC, PYTHON, ROOT, Program, Recipe, cases, equal,
+                     full_only, guest_only, host_only, timeout)
 from harness.machine import fetch
 from pythons import CONDA_VERSIONS, DEBIAN_13, MUSL, conda
 from stacks import stop
@@ -76,9 +76,10 @@ def check_running(t, *python):
 
 
 def test_command(t):
-    check_command(t, t.copy(PYTHON))
+    check_command(t, t.copy(PYTHON), ["threads", "generators", "forks"] if GUEST else ALL)
 
 
+@host_only
 def test_process_that_is_gone(t):
     check_running(t, t.copy(PYTHON))
 
@@ -101,8 +102,10 @@ def test_debian_13(t):
 
 
 @full_only
+@guest_only
 @timeout(600)
-def test_debian_13_everywhere(t):
+def test_every_scene_in_a_guest(t):
+    check_running(t, t.copy(PYTHON))
     check_debian_13(t, DEBIAN_13.folder(ARCH))
 
 
@@ -145,6 +148,7 @@ def collections(python, *options):
     return [f"{python}:python:gc__start", "--filter", "arg0 == 1", *options]
 
 
+@host_only
 def test_calls_on_one_line_are_counted_together(t):
     python = t.copy(PYTHON)
     result = t.attach(*collections(python, "--count-by", "stack"), "--", python, "-Sc", COLLECTOR)
@@ -175,7 +179,7 @@ def test_script(t, stack):
 
 
 @host_only
-@cases(["3.10", "3.11", "3.13"])
+@cases(["3.10", "3.13"])
 def test_frame_limit(t, version):
     """Whether the kernel or sdtrace finishes the walk, a short stack is the start of the whole."""
     probe, arguments = stage(t)
@@ -201,6 +205,42 @@ def test_interpreter_that_is_met_later(t):
     first, *rest = tracer.events
     equal((python_frames(first["stack"]), first["stack_end"]), ([], MISSING))
     check(rest, output)
+
+
+@host_only
+def test_probe_in_libc(t):
+    libc, python = t.copy(LIBC), t.copy(PYTHON)
+    result = t.attach(f"uprobe:{libc}:getppid", "--stack", "--", python, "-Sc",
+                      "import os\ndef parent():\n    os.getppid()\nparent()",
+                      env={"LD_LIBRARY_PATH": str(libc.parent)})
+    [event] = result.events
+    equal(python_frames(event["stack"]), [["parent", "<string>", 3], ["<module>", "<string>", 4]])
+    check_places(event["stack"])
+
+
+@host_only
+def test_python_that_a_shell_starts(t):
+    """Its first stacks may come before sdtrace has heard of it, and must then say so."""
+    probe, arguments = stage(t)
+    tracer = t.start_attach(probe, *WHOLE, "--", "sh", "-c", '"$@"; true', "sh", t.copy(PYTHON),
+                            *arguments, "leaf", "wait", "calls", stdin=PIPE)
+    tracer.wait_events(1)
+    tracer.send("\n").wait()
+    first, *rest = tracer.events
+    assert python_frames(first["stack"]) or first["stack_end"] == MISSING
+    check(rest, tracer.stdout.split("\n", 1)[1])
+
+
+@host_only
+@cases(["3.11", "3.14"])
+def test_recursion_far_beyond_the_limit(t, version):
+    probe, arguments = stage(t)
+    result = t.attach(probe, "--stack", "--", conda(version) / f"bin/python{version}", *arguments,
+                      "very_deep")
+    [event], (_, expected) = result.events, json.loads(result.stdout)
+    frames = python_frames(event["stack"])
+    equal((frames, event["stack_end"]), (expected[:len(frames)], "frame limit reached"))
+    assert len(frames) > 120
 
 
 def check_refused(t, python, reason, **options):

@@ -105,9 +105,11 @@ static void check_code(const struct python_layout *layout)
 	OFFSET(frame_function, _PyInterpreterFrame, f_func);
 	OFFSET(stamp_version, PyFunctionObject, func_version);
 	OFFSET(stamp_pointer, PyFunctionObject, func_code);
+	SIZE(stamp_size, offsetof(PyFunctionObject, func_version) + sizeof(uint32_t));
 #elif PY_MINOR_VERSION >= 12
 	OFFSET(stamp_version, PyCodeObject, co_version);
 	OFFSET(stamp_pointer, PyCodeObject, co_linetable);
+	SIZE(stamp_size, offsetof(PyCodeObject, co_linetable) + sizeof(void *));
 #endif
 }
 

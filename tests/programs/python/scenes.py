@@ -131,6 +131,11 @@ def deep():
     descend(20, via_c)
 
 
+def very_deep():
+    sys.setrecursionlimit(100_000)
+    descend(20_000, lambda function: function())
+
+
 def forks():
     for name in ("first_child", "other_child"):
         child = os.fork()
