@@ -180,14 +180,20 @@ VERIFIED_ONCE(1) long python_next_cframe(uint64_t slot)
 
 /*
  * Whether, up to 3.11, the frame is the last of its cframe. In 3.10 each is, but for a generator
- * that only passes a throw() on.
+ * that only passes a throw() on. That looks just like the frame that a trace function is called
+ * for.
  */
-ALWAYS_INLINE bool ends_cframe(const struct python_walker *python, const uint8_t *frame)
+ALWAYS_INLINE bool ends_cframe(struct python_walker *python, const uint8_t *frame)
 {
+	bool is_executing = FRAME_FIELD(int8_t, frame_owner) == PYTHON_FRAME_EXECUTING;
+	bool is_traced = python->is_tracing;
+
 	if (python->layout.minor == 11)
 		return python->frame == python->outer_frame;
-	return python->is_tracing || FRAME_FIELD(int32_t, frame_depth) < 0 ||
-	       FRAME_FIELD(int8_t, frame_owner) != PYTHON_FRAME_EXECUTING;
+	if (is_executing && FRAME_FIELD(int32_t, frame_depth) < 0)
+		return true;
+	python->is_tracing = false;
+	return is_traced || !is_executing;
 }
 
 static long take_frame(uint64_t round __attribute__((unused)), struct walkers *walkers)
@@ -275,6 +281,7 @@ ALWAYS_INLINE void merge(struct walkers *walkers, uint64_t frames)
 		walker->words[0] = WALK_DEFERRED;
 		merge->words[merge->count++ % PYTHON_WORDS] = walker->sample.token;
 	}
+	walker->words[0] |= (frames - merge->frames_left + is_deferred) << HEADER_DEPTH_SHIFT;
 	count = merge->count;
 	KEEP_CHECKS(count);
 	if (count >= MAX_STACK_WORDS)

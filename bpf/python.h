@@ -32,6 +32,8 @@ struct python_layout {
 
 /* What is the same in every version. */
 enum {
+	PYTHON_THREAD_PREVIOUS = 0,
+	PYTHON_THREAD_INTERPRETER = 16,
 	PYTHON_OBJECT_LENGTH = 16,
 	PYTHON_BYTES_DATA = 32,
 	PYTHON_STRING_STATE = 32,
@@ -148,8 +150,11 @@ python_merge_word(struct python_merge *merge, const uint64_t *natives, const uin
 			return WALK_GOES_ON;
 		word = frame_make(FRAME_ID_PYTHON_PLACE, relative_place(word, merge->last_sp));
 	}
-	if (frame_id(word) != FRAME_ID_ADDRESS && !merge->frames_left--)
-		return WALK_AT_LIMIT;
+	if (frame_id(word) != FRAME_ID_ADDRESS) {
+		if (!merge->frames_left)
+			return WALK_AT_LIMIT;
+		merge->frames_left--;
+	}
 	merge->words[merge->count++ % PYTHON_WORDS] = word;
 	return WALK_GOES_ON;
 }
@@ -162,6 +167,8 @@ struct python_walker {
 	struct python_layout layout;
 	uint64_t process; /* a hash that no other process image has */
 	uint64_t runtime, interpreter, thread, thread_pointer;
+	uint64_t link; /* the pointer that leads to the thread last tried */
+	uint64_t last_thread, last_interpreter, list_changed, searches_left;
 	uint64_t frame, last_code, last_id;
 	/* Up to 3.11: this group's cframe, the next two, and the next group's first frame. */
 	uint64_t cframe, outer_cframe, next_cframe, outer_frame;

@@ -6,18 +6,26 @@
 
 #define LARGEST_PTHREAD 4096
 #define MOST_THREADS 65536
+#define MOST_SEARCHES 16
 
 /*
  * A thread can have several states: one for each interpreter, and up to 3.11 those of threads that
- * it is starting. The one that counts has a frame.
+ * it is starting. The one that counts has a frame. Moves python->thread on to the next.
  */
 ALWAYS_INLINE bool is_running_thread(struct python_walker *python, uint64_t thread)
 {
-	if (!read_object(python, thread, python->layout.thread_id + sizeof(uint64_t)))
-		return false;
+	bool is_read = read_object(python, thread, python->layout.thread_id + sizeof(uint64_t));
+	uint64_t previous = FIELD_AT(uint64_t, python->object, PYTHON_THREAD_PREVIOUS);
+
+	python->list_changed |= !is_read || previous != python->last_thread;
+	python->last_thread = thread;
+	python->last_interpreter = FIELD_AT(uint64_t, python->object, PYTHON_THREAD_INTERPRETER);
+	python->link = previous ? previous + python->layout.thread_next
+				: python->last_interpreter + python->layout.interpreter_threads;
 	python->thread = OBJECT_FIELD(uint64_t, python, thread_next);
-	if (python->thread_pointer - OBJECT_FIELD(uint64_t, python, thread_id) >= LARGEST_PTHREAD &&
-	    !(python->is_alone && !python->thread))
+	if (!is_read || (python->thread_pointer - OBJECT_FIELD(uint64_t, python, thread_id) >=
+				 LARGEST_PTHREAD &&
+			 !(python->is_alone && !python->thread)))
 		return false;
 	python->is_tracing = OBJECT_FIELD(uint32_t, python, thread_tracing);
 	python->frame = OBJECT_FIELD(uint64_t, python, thread_frame);
@@ -34,30 +42,38 @@ ALWAYS_INLINE uint64_t *cached_thread(const struct python_walker *python)
 					   (64 - PYTHON_THREAD_CACHE_BITS)];
 }
 
-/* The first round tries the state that this thread had at its last hit. */
+/*
+ * The first round tries the state that this thread had at its last hit. Other threads may leave the
+ * list while it is searched; if its links did not agree, it is searched again.
+ */
 static long try_thread(uint64_t round, struct python_walker **context)
 {
 	struct python_walker *python = *context;
+	const struct python_layout *layout = &python->layout;
 	uint64_t thread = python->thread, interpreter = python->interpreter;
 
-	python->thread = 0;
 	if (thread && is_running_thread(python, thread)) {
+		uint64_t entry = thread | (mix(0, python->last_interpreter) & ~FRAME_OFFSET_MASK);
+
 		if (round)
-			*cached_thread(python) = thread;
-		return 1;
-	}
-	if (!round) {
-		python->thread = 0;
-		python->interpreter =
-			read_pointer(python, python->runtime + python->layout.runtime_interpreters);
-	} else if (!thread) {
-		if (!interpreter)
+			*cached_thread(python) = entry;
+		/* Freed memory may keep the id, but not both its interpreter and its link. */
+		if (round || (entry == *cached_thread(python) &&
+			      read_pointer(python, python->link) == thread))
 			return 1;
-		python->thread =
-			read_pointer(python, interpreter + python->layout.interpreter_threads);
-		python->interpreter =
-			read_pointer(python, interpreter + python->layout.interpreter_next);
+		python->frame = 0;
 	}
+	if (round && thread)
+		return 0;
+	if (!round || (!interpreter && python->list_changed && --python->searches_left)) {
+		interpreter = read_pointer(python, python->runtime + layout->runtime_interpreters);
+		python->list_changed = false;
+	}
+	if (!interpreter)
+		return 1;
+	python->last_thread = 0;
+	python->interpreter = read_pointer(python, interpreter + layout->interpreter_next);
+	python->thread = read_pointer(python, interpreter + layout->interpreter_threads);
 	return 0;
 }
 
@@ -86,8 +102,9 @@ VERIFIED_ONCE(1) long python_find_thread(uint64_t slot)
 	context = python;
 	python->thread_pointer = KERNEL_FIELD(uint64_t, task, TASK_THREAD_POINTER);
 	python->is_alone = pointer_may_be_stale(task);
-	python->thread = python->is_alone ? 0 : *cached_thread(python);
+	python->thread = python->is_alone ? 0 : *cached_thread(python) & FRAME_OFFSET_MASK;
 	python->frame = 0;
+	python->searches_left = MOST_SEARCHES;
 	bpf_loop(MOST_THREADS, try_thread, &context, 0);
 	return python->frame != 0;
 }

@@ -31,16 +31,6 @@ ALWAYS_INLINE struct python_walker *python_of(uint64_t slot)
 
 #define OBJECT_FIELD(type, python, field) FIELD_AT(type, (python)->object, (python)->layout.field)
 
-/*
- * What cannot be read is zero. The helper that can fault a page in is the second choice: a hardened
- * kernel checks its destination under a lock, which costs more than the copy.
- */
-ALWAYS_INLINE bool read_user(void *to, uint64_t size, uint64_t address)
-{
-	return !bpf_probe_read_user(to, size, (void *)address) ||
-	       !bpf_copy_from_user(to, size, (void *)address);
-}
-
 ALWAYS_INLINE bool read_object(struct python_walker *python, uint64_t address, uint8_t size)
 {
 	return read_user(python->object, size, address);

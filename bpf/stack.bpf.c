@@ -29,7 +29,7 @@ ALWAYS_INLINE bool copy_window(struct walker *walker, uint64_t size, uint64_t ad
 	KEEP_CHECKS(size);
 	if (size > STACK_WINDOW_BYTES ||
 	    address - walker->window_start + walker->state.word_size > size ||
-	    bpf_copy_from_user(walker->window, size, (void *)walker->window_start))
+	    !read_user(walker->window, size, walker->window_start))
 		return false;
 	walker->window_reach = size - walker->state.word_size + 1;
 	return true;
@@ -436,6 +436,8 @@ uint64_t stack_depth(struct blob *stack)
 	if (!count)
 		return 0;
 	header = *(uint64_t *)stack->bytes;
+	if (header >> HEADER_DEPTH_SHIFT)
+		return header >> HEADER_DEPTH_SHIFT;
 	count -= 1 + ((uint32_t)header == WALK_DEFERRED);
 	/* A function that has returned has no address. */
 	return header & HEADER_HAS_ADDRESSES ? (count + 1) / 2 : count;

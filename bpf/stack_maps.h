@@ -11,6 +11,8 @@
  */
 #define MAX_STACK_WORDS (3 + 2 * MAX_STACK_FRAMES)
 #define HEADER_HAS_ADDRESSES (1ULL << 32) /* in the first word: each frame is followed by one */
+/* With Python frames, which have no address, the header has the number of frames here. */
+#define HEADER_DEPTH_SHIFT 48
 
 /* Where the running kernel keeps things. */
 enum kernel_field {

@@ -26,6 +26,16 @@ ALWAYS_INLINE uint64_t kernel_word(uint64_t object, enum kernel_field field)
 	return word;
 }
 
+/*
+ * What cannot be read is zero. The helper that can fault a page in is the second choice: a hardened
+ * kernel checks its destination under a lock, which costs more than the copy.
+ */
+ALWAYS_INLINE bool read_user(void *to, uint64_t size, uint64_t address)
+{
+	return !bpf_probe_read_user(to, size, (void *)address) ||
+	       !bpf_copy_from_user(to, size, (void *)address);
+}
+
 /* x86-64 code may keep saved registers this far below the stack pointer. */
 #define RED_ZONE 128
 

@@ -428,7 +428,7 @@ const struct stack *stacks_resolve(struct stacks *stacks, const struct blob *blo
 	}
 	memcpy(stack->words, words, count * sizeof(*words));
 	stack->count = count;
-	stack->words[0] &= ~HEADER_HAS_ADDRESSES;
+	stack->words[0] = (uint32_t)words[0];
 	if (count > 1 && stack->words[0] == WALK_DEFERRED)
 		append_finished(stacks, stack);
 	if (stack->count > 1 && frame_id(stack->words[1]) == FRAME_ID_BINDING)

@@ -14,7 +14,7 @@ from stacks import stop
 SCENES = Recipe("python/scenes.py", "true", ["python/scenes.py"])
 PROBE = Program("python/probe.c", name="probe.so", flags="-O2 -shared -fPIC -nostdlib")
 EMBEDDER = "int Py_BytesMain(); int main(int c, char **v) { return -Py_BytesMain(c, v); }"
-ALL = ["calls", "threads", "generators", "names", "reuse", "deep", "forks"]
+ALL = ["calls", "threads", "generators", "traced", "names", "reuse", "deep", "forks"]
 LOOP = "_PyEval_EvalFrameDefault"
 MISSING = "Python frames are missing"
 WHOLE = ("--stack", "--max-frames", 1024)
@@ -88,7 +88,7 @@ def test_process_that_is_gone(t):
 @cases(CONDA_VERSIONS)
 def test_version(t, version):
     python = conda(version) / f"bin/python{version}"
-    check_command(t, python)
+    check_command(t, python, [*ALL, "many_threads"])
     check_running(t, python)
 
 
@@ -176,6 +176,25 @@ def test_script(t, stack):
     places = [output.index(f"collector.py:{line}") for _, _, line in COLLECTING]
     equal(places, sorted(places))
     assert places[-1] < output.index(LOOP)
+
+
+@host_only
+def test_length_in_a_script(t):
+    python = t.copy(PYTHON)
+    t.write("collector.py", COLLECTOR)
+    script = (f"usdt:{python}:python:gc__start /arg0 == 1/ "
+              '{ printf("%d %d\\n", len(ustack(8)), len(ustack(perf, 8))); }')
+    output = t.sdtrace("run", "-e", script, "-c", f"{python} -S collector.py").stdout
+    equal(output.split(), ["8"] * 4)
+
+
+@host_only
+def test_function_probes(t):
+    python = t.copy(PYTHON)
+    result = t.attach(f"{python}:python:function__entry(file:str, name:str)", "--filter",
+                      'name == "inner"', "--stack", "--", python, "-Sc", COLLECTOR)
+    equal([python_frames(event["stack"]) for event in result.events],
+          [[["inner", "<string>", 3], *COLLECTING[1:]]])
 
 
 @host_only

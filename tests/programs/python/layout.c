@@ -27,6 +27,8 @@ static void check_thread(const struct python_layout *layout)
 {
 	OFFSET(runtime_interpreters, _PyRuntimeState, interpreters.head);
 	OFFSET(interpreter_next, PyInterpreterState, next);
+	CONSTANT(PYTHON_THREAD_PREVIOUS, offsetof(PyThreadState, prev));
+	CONSTANT(PYTHON_THREAD_INTERPRETER, offsetof(PyThreadState, interp));
 	OFFSET(thread_next, PyThreadState, next);
 	OFFSET(thread_id, PyThreadState, thread_id);
 #if PY_MINOR_VERSION == 10

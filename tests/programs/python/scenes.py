@@ -48,13 +48,13 @@ def calls():
     probe.hit_without_gil(here())
 
 
-def threads():
+def threads(rounds=2):
     def work():
         barrier.wait()
         probe.hit_without_gil(here())
         via_c(leaf)
 
-    for _ in range(2):  # the second ones get the addresses of the first
+    for _ in range(rounds):  # later ones get the addresses of the first
         barrier = threading.Barrier(4)
         workers = [threading.Thread(target=work) for _ in range(4)]
         for worker in workers:
@@ -62,6 +62,10 @@ def threads():
         leaf()
         for worker in workers:
             worker.join()
+
+
+def many_threads():
+    threads(40)
 
 
 def generators():
@@ -87,6 +91,17 @@ def generators():
     coroutine.send(None)
     coroutine.throw(KeyError())
     next(coroutine.__await__(), None)
+
+
+def traced():
+    def trace(frame, event, argument):
+        if frame.f_code.co_name == "inner":
+            probe.hit(here())
+        return trace
+
+    sys.settrace(trace)
+    generators()
+    sys.settrace(None)
 
 
 def define(name, file, text="def {}():\n    probe.hit(here())"):
