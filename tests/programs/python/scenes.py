@@ -115,11 +115,10 @@ def names():
         pass
 
     for name, file in (("größe", "é.py"), ("関数", "/道/файл.py"), ("𠀀", "🐍 \"x\".py"),
-                       ("long" * 100, "/folder" * 100)):
-        define(name, file)()
-    function = define("plain", "plain.py")
-    function.__code__ = function.__code__.replace(co_name=Text("of_a_subclass"))
-    function()
+                       ("long" * 100, "/folder" * 100), (Text("of_a_subclass"), "plain.py")):
+        function = define("unnamed", file)
+        function.__code__ = function.__code__.replace(co_name=name)
+        function()
     define("far", "far.py", "def {}():\n" + "    x = here\n\n" * 1500 + "    probe.hit(here())")()
 
 
