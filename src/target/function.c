@@ -55,8 +55,10 @@ bool function_describe(struct file_code *code, const struct function *function,
 		code->prototypes = prototypes_new(code->image);
 	if (prototypes_find(code->prototypes, function->address, &prototype))
 		source.prototype = &prototype;
-	source.is_clone = strstr(symbol, ".isra") || strstr(symbol, ".constprop") ||
-			  strstr(symbol, ".part.") || strstr(symbol, ".specialized");
+	source.may_lack_result = strstr(symbol, ".isra") || strstr(symbol, ".part.");
+	source.is_clone = source.may_lack_result || strstr(symbol, ".constprop") ||
+			  strstr(symbol, ".specialized");
+	source.may_lack_result |= source.prototype && prototype.has_own_convention;
 	function_signature(&source, signature);
 	return source.prototype && prototype.is_also_inlined;
 }

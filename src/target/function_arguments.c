@@ -7,6 +7,8 @@
 
 #define DEFAULT_COUNT 6
 #define NOT_TOLD "the compiler has not told where this function receives it"
+#define MAYBE_DROPPED \
+	"the compiler may have optimised it away; give retval a type to read it anyway"
 #define GO_KIND 0x2900 /* an attribute of Go's, with the values of reflect.Kind */
 
 enum go_kind {
@@ -290,6 +292,9 @@ void function_signature(const struct signature_source *source, struct function_s
 		if (!source->convention->is_go)
 			find_strings(prototype, out);
 	}
+	if (source->may_lack_result && !source->is_result_typed &&
+	    out->retval.operand.kind != OPERAND_UNAVAILABLE)
+		out->retval.operand = operand_unavailable(MAYBE_DROPPED, &word);
 	while (out->count < count || out->count < source->least_count)
 		add_untyped(&builder);
 }

@@ -9,6 +9,8 @@ struct signature_source {
 	const struct convention *convention;
 	struct prototype *prototype;	  /* or NULL */
 	bool is_clone;			  /* the compiler has changed its parameters */
+	bool may_lack_result;		  /* and perhaps left out a result that no caller uses */
+	bool is_result_typed;		  /* by the user, who so vouches for it */
 	const struct argument_list *list; /* the user's, which may know of floats */
 	size_t least_count;
 	struct c_types *types;

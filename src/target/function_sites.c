@@ -161,6 +161,7 @@ static void add_returns(struct siting *siting)
 static bool begin_function(struct siting *siting, const struct function *function)
 {
 	struct signature_source source = { .list = &siting->list,
+					   .is_result_typed = siting->retval.items[0].type,
 					   .least_count = siting->least_count,
 					   .types = &siting->types };
 

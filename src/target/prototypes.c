@@ -1,8 +1,11 @@
 #include "target/prototypes.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 #include "base/table.h"
+
+#define CLANG_VERSION "clang version "
 
 struct unit {
 	Dwarf_Die die;
@@ -204,6 +207,7 @@ struct reading {
 	uint64_t address;
 	struct prototype *prototype;
 	const void *origins[MAX_ARGUMENTS];
+	bool has_frame_slots; /* as without optimisation */
 };
 
 /* False if it has no type. */
@@ -228,7 +232,9 @@ static bool add_parameter(struct reading *reading, Dwarf_Die *die)
 static bool add_location(struct reading *reading, Dwarf_Die *die)
 {
 	const void *origin = first_origin(*die).addr;
+	const Dwarf_Op *at = only_operation(die, DW_AT_location, reading->address);
 
+	reading->has_frame_slots |= at && at->atom == DW_OP_fbreg;
 	for (size_t i = 0; i < reading->prototype->count; i++)
 		if (reading->origins[i] == origin)
 			reading->prototype->parameters[i].location =
@@ -253,10 +259,26 @@ static bool visit_parameters(struct reading *reading, Dwarf_Die *function,
 	return is_whole;
 }
 
+/*
+ * LLVM drops the unused parameters and results of local functions. It says so from version 15 on,
+ * but never of a method.
+ */
+static bool may_change_silently(Dwarf_Die *origin, Dwarf_Die *unit)
+{
+	Dwarf_Attribute attribute;
+	const char *producer = dwarf_formstring(dwarf_attr(unit, DW_AT_producer, &attribute)) ?: "";
+	const char *version = strstr(producer, CLANG_VERSION);
+
+	if (!strstr(producer, "clang") || die_number(origin, DW_AT_external, 0))
+		return false;
+	return dwarf_hasattr(origin, DW_AT_specification) ||
+	       (version && strtol(version + strlen(CLANG_VERSION), NULL, 10) < 15);
+}
+
 bool prototypes_find(struct prototypes *prototypes, uint64_t address, struct prototype *prototype)
 {
 	Dwarf_Die *function = find_function(prototypes, address), origin, unit;
-	struct reading reading = { prototypes->arch, function, address, prototype, { 0 } };
+	struct reading reading = { prototypes->arch, function, address, prototype, { 0 }, false };
 	int language;
 
 	if (!function)
@@ -278,6 +300,8 @@ bool prototypes_find(struct prototypes *prototypes, uint64_t address, struct pro
 	    !visit_parameters(&reading, language == DW_LANG_Go ? function : &origin, add_parameter))
 		return false;
 	visit_parameters(&reading, function, add_location);
+	if (prototype->count && !reading.has_frame_slots && may_change_silently(&origin, &unit))
+		prototype->has_own_convention = true;
 	if (language != DW_LANG_Go)
 		prototype->has_result = die_type(function, &prototype->result);
 	return prototype->count || prototype->has_result ||

@@ -24,7 +24,7 @@ struct prototype {
 	size_t count;
 	bool has_result;
 	Dwarf_Die result;
-	bool has_own_convention; /* the compiler has said so */
+	bool has_own_convention; /* the compiler has said so, or would not have */
 	bool is_also_inlined;
 };
 

@@ -10,6 +10,22 @@ PLAIN = Program(SOURCE, flags="-O2 -g1")
 I386 = Program("function/i386.c", arch="x86_64",
                flags="-m32 -O2 -g -nostdlib -static -fno-pie -ffreestanding")
 THROWS = Program("function/throws.cc", flags="-O2 -g -static-libstdc++ -static-libgcc")
+UNUSED = """
+    long total;
+    #define LOCAL __attribute__((noinline))
+    static LOCAL long dropped(long n) { total += n; return n * 1000 + 7; }
+    namespace { struct cart {
+        LOCAL long add(long n) { total += n; return n * 1000 + 8; }
+        LOCAL long kept(long n) { total -= n; return n * 1000 + 7; }
+    }; }
+    int main(int count, char **) {
+        cart mine;
+        dropped(count + 1), mine.add(count + 2);
+        return mine.kept(count + 3) != 4007;
+    }"""
+SLIMMED = {compiler: Program(text=UNUSED, suffix=".cc", compiler=compiler,
+                             flags="-O2 -g -static-libstdc++ -static-libgcc")
+           for compiler in ("g++", "clang++")}
 
 
 def by_function(result):
@@ -96,3 +112,18 @@ def test_32_bit(t):
     equal(result.args[0], {"a": 7, "wide": -5000000000, "real": 2.5, "text": "narrow"})
     equal(result.events[1]["retval"], -2)
     equal(result.args[2], {"a": 3, "b": 4})
+
+
+@host_only
+@cases(SLIMMED)
+def test_what_the_compiler_left_out_is_not_invented(t, fixture):
+    program = t.copy(fixture)
+    entries = t.attach(f"uprobe:{program}:*cart::*", "--", program)
+    equal([args["n"] for args in entries.args], [3, 4])
+    dropped, added, kept = t.attach(f"uretprobe:{program}:dropped*",
+                                    f"uretprobe:{program}:*cart::add*",
+                                    f"uretprobe:{program}:*cart::kept*(retval:s64)",
+                                    "--", program).events
+    equal((dropped["retval"], kept["retval"]), (None, 4007))
+    assert "optimised it away" in dropped["errors"]["retval"]
+    assert added["retval"] in (None, 3008)
