@@ -17,6 +17,34 @@ FAMILY = "fire 1 threads 4 10 children 3 100 fork siblings 4 20 daemon end-leade
 FAMILY_HITS = 1 + 40 + 300 + 200 + 100
 MANY = many_sites(2000)
 LLD_ACTOR = Program("scope/actor.c", flags="-O1 -pthread -fuse-ld=lld")
+THREAD_EXECS = Program(flags="-O1 -pthread", text="""
+    #define _GNU_SOURCE
+    #include <pthread.h>
+    #include <sched.h>
+    #include <stdio.h>
+    #include <sys/sdt.h>
+    #include <unistd.h>
+    pthread_barrier_t fired;
+    void *replace(void *path) {
+        pthread_barrier_wait(&fired);
+        execl(path, path, "again", NULL);
+        return NULL;
+    }
+    int main(int count, char **words) {
+        cpu_set_t one = { 0 };
+        pthread_t thread;
+        if (count == 1) {
+            CPU_SET(sched_getcpu(), &one);
+            sched_setaffinity(0, sizeof(one), &one);
+            pthread_barrier_init(&fired, NULL, 2);
+            pthread_create(&thread, NULL, replace, words[0]);
+            puts("ready"), fflush(stdout), getchar();
+        }
+        for (int i = 0; i < 3; i++)
+            STAP_PROBE1(t, p, count);
+        if (count == 1)
+            pthread_barrier_wait(&fired), pause();
+    }""")
 HITS = 1500 if GUEST else 30000
 
 
@@ -220,3 +248,12 @@ def test_only_dead_definitions_are_removed(t):
     target.send()
     expect_hits(living.wait(), 2)
     equal(machine_state(), before)
+
+
+@host_only
+@cases(["tracefs", "bpf"])
+def test_a_thread_execs_and_takes_the_leaders_id(t, backend):
+    target = t.start(t.copy(THREAD_EXECS), stdin=subprocess.PIPE).wait_for("ready")
+    tracer = t.start_attach("--backend", backend, "t:p", "-p", target.pid)
+    target.send("\n")
+    equal([args["arg0"] for args in tracer.wait().args], [1, 1, 1, 2, 2, 2])

@@ -54,7 +54,8 @@ static int open_format(struct arming *arming, const struct record_format *format
 	attr.sample_period = 1;
 	attr.sample_type = SAMPLE_FIELDS;
 	attr.enable_on_exec = !!arming->target->command;
-	attr.task = arming->safety == PROBES_NEED_WATCHING;
+	/* Under -p, the samples must hear of exits to tell repeated hits from new ones. */
+	attr.task = arming->safety == PROBES_NEED_WATCHING || arming->target->pid;
 	samples_prepare(&attr);
 	vec_for_each(cpu, &arming->samples->cpus) {
 		int fd = open_into(&arming->samplers, attr, tid, cpu->cpu);

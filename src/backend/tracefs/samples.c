@@ -159,6 +159,14 @@ static bool is_repeat(struct cpu_samples *cpu, const struct sample_record *sampl
 	return false;
 }
 
+/* Its id may pass to a thread with other events: at once, if one that is not the leader execs. */
+static void forget_thread(struct samples *samples, uint32_t tid)
+{
+	vec_for_each(cpu, &samples->cpus)
+		if (cpu->latest.tid == tid)
+			cpu->latest.tid = 0;
+}
+
 static bool is_wanted(struct samples *samples, struct cpu_samples *cpu,
 		      const struct perf_event_header *record)
 {
@@ -166,6 +174,8 @@ static bool is_wanted(struct samples *samples, struct cpu_samples *cpu,
 		samples->taken++;
 		return !is_repeat(cpu, (const struct sample_record *)record);
 	}
+	if (record->type == PERF_RECORD_EXIT)
+		forget_thread(samples, ((const struct task_record *)record)->tid);
 	if (record->type == PERF_RECORD_LOST)
 		samples->reported_lost += ((const struct lost_record *)record)->count;
 	return record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT;
