@@ -63,6 +63,7 @@ static void on_alarm(int number)
 {
 	(void)number;
 	switch_off();
+	writer_note_stop_signal();
 }
 
 static void on_stop_signal(int number)
@@ -304,7 +305,6 @@ int loop_run(struct loop *loop, const struct loop_client *client, struct error *
 			result = answer_signals(loop, err);
 		loop->is_over = target_is_over(loop, client);
 	}
-	set_alarm(0);
 	return result == LOOP_STOP ? 0 : result;
 }
 
@@ -315,6 +315,7 @@ bool loop_target_is_over(const struct loop *loop)
 
 int loop_finish(struct loop *loop)
 {
+	set_alarm(0); /* only now, as -d also bounds the wait for a reader after the target's end */
 	if (loop->command.pid && !loop->is_over)
 		command_end(&loop->command);
 	signalled.command_pid = 0;

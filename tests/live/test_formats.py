@@ -236,3 +236,13 @@ def test_stalled_reader_does_not_block_a_stop(t):
     tracer.wait_for("over").stop(signal.SIGTERM, status=None)
     arrived = tracer.popen.stdout.read().count(b"\n") - 1
     assert f"20000 hits: {arrived} printed, 0 filtered, {20000 - arrived} lost" in tracer.stderr
+
+
+@host_only
+def test_stalled_reader_does_not_outlast_the_duration(t):
+    ledger = t.copy(LEDGER)
+    tracer = t.start_sdtrace("attach", "-f", "json", "-d", "1s", f"{ledger}:{ENTRY}", "--", "sh",
+                             "-c", f"{ledger} 2000; sleep 600", stdout=subprocess.PIPE)
+    tracer.wait(143)
+    arrived = tracer.popen.stdout.read().count(b"\n") - 1
+    assert f" hits: {arrived} printed, 0 filtered" in tracer.stderr
