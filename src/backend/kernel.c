@@ -216,6 +216,8 @@ static long find_member(const struct btf *btf, int *type, const char *name, size
 static void read_structs(struct kernel *kernel)
 {
 	kernel->btf = btf__parse_raw(BTF_PATH);
+	if (!kernel->btf && errno == ENOMEM)
+		out_of_memory();
 	for (uint32_t id = kernel->btf ? btf__type_cnt(kernel->btf) : 1; --id;) {
 		const struct btf_type *type = btf__type_by_id(kernel->btf, id);
 		const char *name;

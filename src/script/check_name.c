@@ -156,6 +156,7 @@ static struct node *check_unknown(struct checker *checker, const struct syntax_n
 {
 	struct suggestion suggestion = { .wanted = syntax->name };
 	bool is_call = syntax->kind == SYNTAX_CALL;
+	const char *hint;
 
 	/* It may name an argument of a site that is yet to come. */
 	if (!is_call && !checker->site && !checker_is_timed(checker))
@@ -169,8 +170,13 @@ static struct node *check_unknown(struct checker *checker, const struct syntax_n
 	}
 	suggestion_offer_keys(&suggestion, &checker->job->unit->macros);
 	builtin_offer_names(&suggestion);
+	hint = suggestion_text(&suggestion, checker->arena);
+	if (!is_call && checker->site)
+		hint = arena_printf(
+			checker->arena, ": %s has no such argument%s", checker->site->label,
+			*hint ? hint : "; name it in the probe's list, or leave that probe out");
 	return check_fail(checker, syntax->span, "unknown %s %s%s", is_call ? "function" : "name",
-			  syntax->name, suggestion_text(&suggestion, checker->arena));
+			  syntax->name, hint);
 }
 
 /* False if no parameter, definition or enumerator has the name. */

@@ -94,6 +94,10 @@ static int add_text(struct script_front *front, const char *name, const char *or
 				 origin, MAX_SOURCE_BYTES >> 20);
 	if (length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
 		return error_set(err, EINVAL, "%s is in UTF-16; save it as UTF-8", origin);
+	if (length && !memchr(bytes, '\n', length) && memchr(bytes, '\r', length - 1))
+		return error_set(err, EINVAL,
+				 "%s ends its lines with CR alone; save it with LF or CRLF",
+				 origin);
 	text.source = source_new(&front->arena, origin, length ? bytes : "", length);
 	vec_push(&front->texts, text);
 	return parse_text(front, front->units.items[0], text, err);

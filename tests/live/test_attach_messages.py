@@ -86,3 +86,9 @@ def test_no_hits(t):
 def test_dry_run(t):
     result = t.sdtrace("attach", "--dry-run", "hello:greet", "-o", "out", "--", t.copy(HELLO))
     assert "1 site" in result.stderr and not result.stdout and not (t.dir / "out").exists()
+
+
+def test_a_filter_names_the_probe_that_lacks_its_argument(t):
+    result = t.sdtrace("attach", "hello:greet(n)", "uprobe:libc:puts(text:str)", "--filter",
+                       'text == "a"', "--", t.copy(HELLO), status=2)
+    assert "hello:greet has no such argument" in result.stderr

@@ -28,6 +28,7 @@ TEST(syntax)
 {
 	static const char *const rows[][2] = {
 		{ "BEGIN { print(1) print(2) }", "1:18: expected ';' or '}'" },
+		{ "BEGIN {\r// note\rprint(1) }\r", "CR alone" },
 		{ "BEGIN { print(1);", "expected '}', but the text ends" },
 		{ "BEGIN { print(\"a); }", "1:15: this string has no closing quote" },
 		{ "BEGIN { print(\"\\q\") }", "unknown escape" },
