@@ -20,6 +20,13 @@ RUST_NAMES = Program(text="""
     __attribute__((noipa)) long total(long n) { return n + 1; }
     __attribute__((noipa)) long tax(long n) { return n - 42; }
     int main(void) { return tax(total(41)); }""")
+STRIPPED = Program(name="bare", flags="-O2 -g -Wl,--build-id=0x" + "5d" * 20, text="""
+    static __attribute__((noipa)) int inner(int n) { return n - 42; }
+    int main(int count, char **words) { return inner(count + 41); }""", then="""
+    ${TOOLS}objcopy --only-keep-debug bare debuginfo
+    ${TOOLS}objcopy -S -K inner -K main debuginfo names && xz names
+    ${TOOLS}strip bare
+    ${TOOLS}objcopy --add-section .gnu_debugdata=names.xz bare mini""")
 LINKED = {flags: Program("function/arguments.c", flags=f"-O2 {flags}")
           for flags in ("-no-pie", "-static-pie", "-fuse-ld=lld")}
 
@@ -163,3 +170,25 @@ def test_listing(t):
     equal([(each["name"], each["c_type"]) for each in records[1]["args"]], [("n", "long")])
     listed = t.sdtrace("list", "--functions", "-m", "app::*", t.copy(THROWS)).stdout
     assert "app::leaf(int)\n" in listed and "cold" not in listed
+
+
+@host_only
+def test_mini_debug_info(t):
+    program = t.copy(STRIPPED).with_name("mini")
+    result = t.attach(f"uprobe:{program}:inner(n:s32)", "--stack", "--", program)
+    equal((result.args[0]["n"], result.events[0]["stack"][0]["function"]), (42, "inner"))
+
+
+@host_only
+def test_debuginfod(t):
+    program, served = t.copy(STRIPPED), t.dir / "buildid" / ("5d" * 20) / "debuginfo"
+    served.parent.mkdir(parents=True)
+
+    def attach(debug_file, status):
+        served.write_bytes(debug_file.read_bytes())
+        env = {"DEBUGINFOD_URLS": f"file://{t.dir}", "DEBUGINFOD_CACHE_PATH": str(t.folder())}
+        return t.sdtrace("attach", "-f", "json", f"uprobe:{program}:inner", "--", program, env=env,
+                         status=status)
+
+    equal(attach(program.with_name("debuginfo"), 0).args, [{"n": 42}])
+    attach(t.copy(RUST_NAMES), 1)

@@ -146,10 +146,11 @@ def test_return_probes_in_a_shared_file(t):
 @only_on("host")
 def test_ten_byte_nop(t):
     program = t.copy(NOP10)
-    for options in [], ["--exact-site"]:
+    can_move = "yes     optimised 10-byte nops" in t.sdtrace("doctor").stdout
+    for options, first_byte in ([], "90" if can_move else "cc"), (["--exact-site"], "cc"):
         result = t.attach("ten:hit", *options, "--", program)
         equal(result.args, [{"arg0": 77}, {"arg0": 78}, {"arg0": 79}])
-    equal(result.stdout, "cc\n")
+        equal(result.stdout, first_byte + "\n")
 
 
 @guest_only
