@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/cursor.h"
+#include "base/perf_buffer.h"
 #include "base/table.h"
 
 #define BUFFER_BYTES (128 << 10)
@@ -211,16 +212,10 @@ static void parse_record(struct watch *watch, const struct perf_event_header *he
 
 static void read_buffer(struct watch *watch, struct perf_event_mmap_page *page)
 {
-	uint64_t size = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE) - page->data_tail;
-	uint64_t start = page->data_tail % page->data_size;
-	uint64_t unwrapped = size < page->data_size - start ? size : page->data_size - start;
-	const char *data = (const char *)page + page->data_offset;
 	struct buffer copy = { 0 };
 	struct cursor records;
 
-	buffer_add(&copy, data + start, unwrapped);
-	buffer_add(&copy, data, size - unwrapped);
-	__atomic_store_n(&page->data_tail, page->data_tail + size, __ATOMIC_RELEASE);
+	perf_buffer_take(page, &copy);
 	for (records = cursor_over(copy.data, copy.length, false); cursor_left(&records);) {
 		struct perf_event_header header = { .type = cursor_u32(&records) };
 
