@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/compare.h"
 #include "base/escape.h"
 #include "target/function.h"
 
@@ -97,7 +98,7 @@ static int compare_names(const void *left, const void *right)
 {
 	const struct function *a = left, *b = right;
 
-	return strcmp(a->name, b->name) ?: (a->address > b->address) - (a->address < b->address);
+	return strcmp(a->name, b->name) ?: COMPARE(a->address, b->address);
 }
 
 int function_listing_write(struct image *image, struct functions *functions,

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/compare.h"
 #include "bpf/hit.h"
 #include "script/buckets.h"
 
@@ -268,7 +269,7 @@ static void note_epoch(struct walk *walk, const char *key, const char *value)
 
 static int compare_epochs(const void *left, const void *right)
 {
-	return (word_at(left) > word_at(right)) - (word_at(left) < word_at(right));
+	return COMPARE(word_at(left), word_at(right));
 }
 
 int store_past_epochs(struct results *results, const struct map *map, struct epochs *epochs,

@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/compare.h"
 #include "bpf/stack.h"
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 struct operand site_operand(const struct site *site, unsigned int fetch)
 {

@@ -1,6 +1,7 @@
 #include "query/rows.h"
 
 #include "base/buffer.h"
+#include "base/compare.h"
 #include "base/table.h"
 #include "bpf/buckets.h"
 #include "script/buckets.h"
@@ -279,8 +280,6 @@ static struct value view_total(__int128 total)
 	return (struct value){ .kind = total < 0 ? VALUE_SIGNED : VALUE_UNSIGNED,
 			       .bits = (uint64_t)total };
 }
-
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 
 static int compare_keys(const struct value *left, const struct value *right)
 {

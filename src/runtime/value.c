@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/escape.h"
 #include "runtime/kernel_names.h"
 
@@ -14,7 +15,6 @@
 /* No machine has been up for thirty years, so a later time is TAI, counted from the epoch. */
 #define LONGEST_UPTIME_NS (30LL * 365 * 86400 * NS_PER_SECOND)
 #define NULL_TEXT "(null)"
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 
 void printer_init(struct printer *printer, const struct script *script, struct stacks *stacks,
 		  const char *trailer)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/compare.h"
 #include "base/demangle.h"
 #include "base/table.h"
 #include "target/probe_spec.h"
@@ -208,7 +209,7 @@ static int compare_addresses(const void *left, const void *right)
 {
 	const struct function *a = left, *b = right;
 
-	return (a->address > b->address) - (a->address < b->address);
+	return COMPARE(a->address, b->address);
 }
 
 void functions_match(struct image *image, const char *pattern, bool with_aliases,

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/compare.h"
 #include "target/image_private.h"
 
 /* False if the file has no table of that type. */
@@ -127,8 +128,6 @@ int image_find_symbol(struct image *image, const char *name, const struct symbol
 	}
 	return *symbol ? 0 : -ENOENT;
 }
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* By address. Among aliases, first the one that people know: malloc, not __libc_malloc. */
 static int compare_functions(const void *left, const void *right)

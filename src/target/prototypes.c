@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "base/compare.h"
 #include "base/table.h"
 
 #define CLANG_VERSION "clang version "
@@ -52,7 +53,7 @@ static int compare_ranges(const void *left, const void *right)
 {
 	const struct unit_range *a = left, *b = right;
 
-	return (a->start > b->start) - (a->start < b->start);
+	return COMPARE(a->start, b->start);
 }
 
 static void index_units(struct prototypes *self)
