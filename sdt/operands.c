@@ -10,6 +10,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/cstring.h"
+
 #define REBUILD_HINT "; building with -DSTAP_SDT_ARG_CONSTRAINT=nr avoids that"
 #define AARCH64_THREAD_HEADER 16
 #define LOW_12_BITS 0xfff
@@ -38,7 +40,7 @@ static bool continues(const char *start, const char *end, const char *next)
 {
 	return strchr("+-,:", end[-1]) || ends_with(start, end, " ptr") ||
 	       ends_with(start, end, "@offset") || !strncasecmp(next, "ptr ", 4) ||
-	       !strncmp(next, "+ ", 2) || !strncmp(next, "- ", 2);
+	       has_prefix(next, "+ ") || has_prefix(next, "- ");
 }
 
 static size_t argument_length(const char *start)
@@ -138,7 +140,7 @@ static const char *use_symbol(const struct operand_file *file, struct operand *o
 	uint64_t slot;
 	int result;
 
-	if (!strncmp(name, ".L", 2))
+	if (has_prefix(name, ".L"))
 		return "is a local label, which the assembler discards" REBUILD_HINT;
 	if (use == USE_GOT_SLOT) {
 		if (operand->kind != OPERAND_MEMORY || operand->offset ||

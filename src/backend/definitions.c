@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "backend/loader.h"
+#include "base/cstring.h"
 #include "base/table.h"
 
 #define GROUP_PREFIX "sdtrace_"
@@ -61,7 +62,7 @@ static bool is_abandoned(const struct definitions *definitions, const char *name
 	uint64_t number;
 	char *end;
 
-	if (strncmp(name, GROUP_PREFIX, strlen(GROUP_PREFIX)) != 0)
+	if (!has_prefix(name, GROUP_PREFIX))
 		return false;
 	number = strtoull(name + strlen(GROUP_PREFIX), &end, 10);
 	if (!number || (*end && *end != '/'))

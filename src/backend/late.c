@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
 #include "target/watch.h"
 
 #define MAX_INTERPRETERS 6 /* scripts within scripts, and then a loader */
@@ -51,7 +52,7 @@ static void add_gates(struct late *late, struct image *image)
 
 	if (stands_alone)
 		gate_function(late, image, GATE_LOADER, "_dl_debug_state");
-	if (stands_alone || (info->soname && !strncmp(info->soname, "libc.so", strlen("libc.so"))))
+	if (stands_alone || (info->soname && has_prefix(info->soname, "libc.so")))
 		gate_function(late, image, GATE_EXEC, "execve");
 }
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "arch/disassembler.h"
+#include "base/cstring.h"
 #include "base/escape.h"
 #include "sdt/fetch.h"
 #include "sdt/operands.h"
@@ -251,7 +252,7 @@ static bool add_fetch(const struct site *site, const struct argument *argument, 
 	size_t start = out->length;
 	bool can;
 
-	if (strlen(argument->name) > LONGEST_FIELD_NAME || !strncmp(argument->name, "common_", 7))
+	if (strlen(argument->name) > LONGEST_FIELD_NAME || has_prefix(argument->name, "common_"))
 		buffer_printf(out, " arg%zu=", position);
 	else
 		buffer_printf(out, " %s=", argument->name);

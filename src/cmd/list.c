@@ -6,6 +6,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "base/cstring.h"
 #include "base/escape.h"
 #include "cmd/command.h"
 #include "cmd/function_listing.h"
@@ -126,7 +127,7 @@ static int take_option(struct list *list, int id, const char *word)
 	case ':':
 		return error_set(&list->err, EINVAL, "%s needs a value", word);
 	default:
-		if (optopt && strncmp(word, "--", 2) != 0)
+		if (optopt && !has_prefix(word, "--"))
 			return error_set(&list->err, EINVAL, "-%c is not an option of list",
 					 optopt);
 		return error_set(&list->err, EINVAL, "%s is not an option of list", word);

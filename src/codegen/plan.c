@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/cstring.h"
 #include "codegen/route.h"
 #include "script/script.h"
 
@@ -41,7 +42,7 @@ static size_t count_maps(const struct program *program)
 	size_t count;
 
 	vec_for_each(reference, &program->references)
-		if (!strncmp(reference->name, "map_", 4))
+		if (has_prefix(reference->name, "map_"))
 			table_intern(&names, reference->name, strlen(reference->name));
 	count = names.entries.count;
 	table_free(&names);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
 #include "base/memory.h"
 
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
@@ -101,8 +102,7 @@ bool file_is_replaceable(const char *path)
 	if (lstat(path, &status) || S_ISREG(status.st_mode))
 		return true;
 	/* A link is replaced, not followed, unless it names a descriptor as /dev/stdout does. */
-	return S_ISLNK(status.st_mode) && strncmp(path, "/dev/", strlen("/dev/")) != 0 &&
-	       strncmp(path, "/proc/", strlen("/proc/")) != 0;
+	return S_ISLNK(status.st_mode) && !has_prefix(path, "/dev/") && !has_prefix(path, "/proc/");
 }
 
 int file_check_replaceable(const char *path, struct error *err)

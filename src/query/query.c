@@ -3,25 +3,17 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "base/cstring.h"
 #include "base/memory.h"
 #include "script/script.h"
 
 int argument_position(const char *name)
 {
-	size_t digits = strncmp(name, "arg", 3) != 0 ? 0 : strspn(name + 3, "0123456789");
+	size_t digits = has_prefix(name, "arg") ? strspn(name + 3, "0123456789") : 0;
 
 	if (!digits || digits > 2 || name[3 + digits])
 		return -1;
 	return (int)strtol(name + 3, NULL, 10);
-}
-
-static bool is_identifier(const char *text)
-{
-	if (!*text || isdigit((unsigned char)*text))
-		return false;
-	while (isalnum((unsigned char)*text) || *text == '_')
-		text++;
-	return !*text;
 }
 
 static char *trim(char *text)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/cstring.h"
 #include "query/pairing.h"
 
 #define ORIGIN "the script made from the options"
@@ -258,7 +259,7 @@ static int check(struct translation *translation, struct error *err)
 					  "an option's expression cannot print or act; a script "
 					  "for 'sdtrace run' can");
 	while ((warning = script_next_warning(translation->script)))
-		if (strncmp(warning, ORIGIN, strlen(ORIGIN)) != 0)
+		if (!has_prefix(warning, ORIGIN))
 			notice("%s", warning);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
 #include "target/process.h"
 
 #define HIERARCHY "unified"
@@ -50,7 +51,7 @@ static const char *find_cgroup(const char *root, uint64_t id, struct arena *aren
 		return NULL;
 	path = path_of_fd(fd, arena);
 	close(fd);
-	if (!path || strncmp(path, root, strlen(root)) != 0)
+	if (!path || !has_prefix(path, root))
 		return NULL;
 	return path[strlen(root)] ? path + strlen(root) : "/";
 }

@@ -19,6 +19,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
+
 #define MAX_NESTING 32
 #define VARIABLE_PREFIX "SDTRACE_VALUE_"
 
@@ -41,11 +43,6 @@ struct position {
 	bool is_lost; /* in a here-document, or nested too deeply to follow */
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 static void enter(struct position *position, enum context context, bool is_evaluated)
 {
 	is_evaluated |= position->levels[position->depth].is_evaluated;
@@ -66,7 +63,7 @@ static bool runs_its_arguments(const char *at)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		bool is_shell = i >= 6;
 
-		if (strlen(names[i]) == length && starts_with(at, names[i]))
+		if (strlen(names[i]) == length && has_prefix(at, names[i]))
 			return !is_shell || *option == '-';
 	}
 	return false;
@@ -80,9 +77,9 @@ static void scan_unquoted(struct position *position, const char *text, const cha
 		enter(position, *at, false);
 	else if (*at == '(')
 		enter(position, IN_PARENTHESES, at[1] == '(');
-	else if (starts_with(at, "<<"))
+	else if (has_prefix(at, "<<"))
 		position->is_lost = true;
-	else if (strchr(";\n|", *at) || starts_with(at, "&&"))
+	else if (strchr(";\n|", *at) || has_prefix(at, "&&"))
 		level->is_evaluated = position->depth && level[-1].is_evaluated;
 	else if (at == text || strchr(" \t\n;|&(`/", at[-1]))
 		level->is_evaluated |= runs_its_arguments(at);
@@ -103,10 +100,10 @@ static struct position find_position(const char *text)
 			at++;
 		} else if (*at == '`') {
 			enter(&position, IN_BACKQUOTES, false);
-		} else if (starts_with(at, "$(")) {
+		} else if (has_prefix(at, "$(")) {
 			at++;
 			enter(&position, IN_PARENTHESES, at[1] == '(');
-		} else if (starts_with(at, "${")) {
+		} else if (has_prefix(at, "${")) {
 			enter(&position, IN_BRACES, true);
 		} else if (context != IN_DOUBLE_QUOTES) {
 			scan_unquoted(&position, text, at);
@@ -162,7 +159,7 @@ static int spawn_shell(struct shell_command *command, int output_fd, int error_f
 	int code;
 
 	for (char **variable = environ; *variable; variable++)
-		if (!starts_with(*variable, VARIABLE_PREFIX))
+		if (!has_prefix(*variable, VARIABLE_PREFIX))
 			vec_push(&command->variables, *variable);
 	vec_push(&command->variables, NULL);
 	sigemptyset(&none);

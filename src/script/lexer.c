@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/cstring.h"
 
 /* Longer ones first. */
 static const char punctuation[][4] = {
@@ -219,8 +220,7 @@ static size_t lex_punctuation(const char *text, struct token *token)
 	size_t length = 1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(punctuation); i++) {
-		if (punctuation[i][0] != text[0] ||
-		    strncmp(text, punctuation[i], strlen(punctuation[i])) != 0)
+		if (punctuation[i][0] != text[0] || !has_prefix(text, punctuation[i]))
 			continue;
 		token->kind = TOKEN_PUNCTUATION;
 		token->text = punctuation[i];
@@ -243,10 +243,10 @@ bool lexer_skip_space(struct lexer *lexer)
 			lexer->position++;
 		} else if (*text != '\n' && isspace((unsigned char)*text)) {
 			lexer->position++;
-		} else if (*text == '\\' && (text[1] == '\n' || !strncmp(text + 1, "\r\n", 2))) {
+		} else if (*text == '\\' && (text[1] == '\n' || has_prefix(text + 1, "\r\n"))) {
 			lexer->position += text[1] == '\n' ? 2 : 3;
 		} else if ((text[0] == '/' && text[1] == '/') ||
-			   (!lexer->position && !strncmp(text, "#!", 2))) {
+			   (!lexer->position && has_prefix(text, "#!"))) {
 			lexer->position += strchrnul(text, '\n') - text;
 		} else if (text[0] == '/' && text[1] == '*') {
 			end = memmem(text + 2, lexer->source->length - lexer->position - 2, "*/",

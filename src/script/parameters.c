@@ -2,12 +2,13 @@
 #include <errno.h>
 #include <strings.h>
 
+#include "base/cstring.h"
 #include "script/front.h"
 #include "script/lexer.h"
 
 static bool is_named(const char *parameter)
 {
-	return !strncmp(parameter, "--", 2) && parameter[2];
+	return has_prefix(parameter, "--") && parameter[2];
 }
 
 const char *parameter_positional(const struct script_options *options, uint64_t number)
@@ -34,7 +35,7 @@ bool parameter_named(const struct script_options *options, const char *name, con
 		const char *text = options->parameters[i], *end = strchrnul(text, '=');
 
 		if (is_named(text) && (size_t)(end - text) == 2 + strlen(name) &&
-		    !strncmp(text + 2, name, strlen(name))) {
+		    has_prefix(text + 2, name)) {
 			*value = *end ? end + 1 : NULL;
 			return true;
 		}

@@ -1,3 +1,4 @@
+#include "base/cstring.h"
 #include "script/parser.h"
 #include "script/types.h"
 
@@ -41,8 +42,7 @@ bool token_is_update(const struct token *token, enum operation *operation)
 	for (*operation = OP_ADD; *operation <= OP_SHIFT_RIGHT; ++*operation) {
 		const char *text = operators[*operation].text;
 
-		if (!strncmp(token->text, text, strlen(text)) &&
-		    !strcmp(token->text + strlen(text), "="))
+		if (has_prefix(token->text, text) && !strcmp(token->text + strlen(text), "="))
 			return true;
 	}
 	return false;

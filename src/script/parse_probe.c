@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <strings.h>
 
+#include "base/cstring.h"
 #include "script/parser.h"
 
 #define NANOSECONDS_PER_SECOND 1000000000ULL
@@ -44,8 +45,7 @@ static const struct probe_type *find_probe_type(const char *name)
 /* A slash after the last colon starts a predicate or a comment, except in a Go function's name. */
 static bool slash_ends_probe(const char *text, size_t slash, size_t length)
 {
-	bool is_function =
-		text[0] == 'u' && strncmp(text, "usdt:", 5) != 0 && memchr(text, ':', slash);
+	bool is_function = text[0] == 'u' && !has_prefix(text, "usdt:") && memchr(text, ':', slash);
 
 	for (size_t i = slash; is_function && i < length; i++) {
 		if (strchr("=<>!&|$@", text[i]))
@@ -115,7 +115,7 @@ static uint64_t interval_period(const char *text)
 	};
 	uint64_t count;
 
-	if (!strncmp(text, "hz:", 3) && !lexer_integer(text + 3, strlen(text + 3), &count))
+	if (has_prefix(text, "hz:") && !lexer_integer(text + 3, strlen(text + 3), &count))
 		return count ? NANOSECONDS_PER_SECOND / count : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
 		size_t length = strlen(units[i].prefix);

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <errno.h>
 
+#include "base/cstring.h"
 #include "base/embedded.h"
 #include "script/parser.h"
 #include "script/types.h"
@@ -183,7 +184,7 @@ bool script_mentions(const void *script, const char *name)
 bool script_uses_registers(const struct script *script)
 {
 	table_for_each(entry, &script->front->mentioned) {
-		if (!strcmp(entry->key, "reg") || !strncmp(entry->key, "sarg", 4))
+		if (!strcmp(entry->key, "reg") || has_prefix(entry->key, "sarg"))
 			return true;
 	}
 	return false;

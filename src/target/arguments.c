@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/cstring.h"
+
 static const struct argument_type types[] = {
 	{ "s8", FORMAT_NUMBER, 1, true, false },   { "u8", FORMAT_NUMBER, 1, false, false },
 	{ "s16", FORMAT_NUMBER, 2, true, false },  { "u16", FORMAT_NUMBER, 2, false, false },
@@ -37,15 +39,6 @@ static char *trim(char *text)
 	while (isspace((unsigned char)*text))
 		text++;
 	return text;
-}
-
-static bool is_identifier(const char *text)
-{
-	if (!*text || isdigit((unsigned char)*text))
-		return false;
-	while (isalnum((unsigned char)*text) || *text == '_')
-		text++;
-	return !*text;
 }
 
 static int parse_length(char *text, struct argument_spec *spec, struct error *err)

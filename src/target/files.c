@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
 #include "target/loader.h"
 #include "target/probe_spec.h"
 #include "target/process.h"
@@ -270,8 +271,8 @@ static bool path_matches(const char *wanted, const char *path)
 static bool name_matches(const char *name, const char *path)
 {
 	/* A memfd answers to "NAME" and to "memfd:NAME". */
-	return short_name_matches(name, path) || (!strncmp(path, MEMFD, strlen(MEMFD)) &&
-						  short_name_matches(name, path + strlen(MEMFD)));
+	return short_name_matches(name, path) ||
+	       (has_prefix(path, MEMFD) && short_name_matches(name, path + strlen(MEMFD)));
 }
 
 /* The path as a mapping would spell it, even if only its folder is left. */
@@ -297,7 +298,7 @@ static const char *canonical_path(struct files *files, int root_fd, const char *
 /* Relative paths and those through /proc are the user's own way to a file. */
 static int root_for(const struct files *files, const char *path)
 {
-	bool is_ours = *path != '/' || !strncmp(path, "/proc/", strlen("/proc/"));
+	bool is_ours = *path != '/' || has_prefix(path, "/proc/");
 
 	return is_ours ? -1 : files->libraries.root_fd;
 }
@@ -390,7 +391,7 @@ static bool add_library(struct files *files, const char *name, struct images *fo
 static int add_installed(struct files *files, const char *name, struct images *found,
 			 struct error *err)
 {
-	bool is_library = !strncmp(name, "lib", 3) || strstr(name, ".so");
+	bool is_library = has_prefix(name, "lib") || strstr(name, ".so");
 	const char *path;
 
 	if (is_library && add_library(files, name, found))
@@ -426,7 +427,7 @@ static int add_any_name(struct files *files, const char *name, struct images *fo
 {
 	int result = add_short_name(files, name, found, err);
 
-	if (!result && !found->count && strncmp(name, "lib", 3) != 0)
+	if (!result && !found->count && !has_prefix(name, "lib"))
 		result = add_short_name(files, arena_printf(&files->arena, "lib%s", name), found,
 					err);
 	if (!result && !found->count && is_glob(name))

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "base/cstring.h"
 #include "target/dwarf_shapes.h"
 
 #define DEFAULT_COUNT 6
@@ -36,7 +37,7 @@ static struct argument *add(struct builder *builder, const char *name, struct op
 	*argument = argument_plain(out->count, &operand);
 	/* Go calls an unnamed parameter ~p0. A name such as arg1 would hide another argument. */
 	if (!name || *name == '~' || !strcmp(name, "_") ||
-	    (!strncmp(name, "arg", 3) && name[3] && !name[3 + strspn(name + 3, "0123456789")]))
+	    (has_prefix(name, "arg") && name[3] && !name[3 + strspn(name + 3, "0123456789")]))
 		name = NULL;
 	name = name ? c_identifier(name, builder->arena) : NULL;
 	for (size_t i = 0; name && i < out->count; i++)
@@ -90,7 +91,7 @@ static bool is_integer(const struct argument *argument)
 
 static bool is_length_of(const char *name, const char *text)
 {
-	if (!strncmp(name, text, strlen(text)))
+	if (has_prefix(name, text))
 		name += strlen(text) + (name[strlen(text)] == '_');
 	return !strcasecmp(name, "len") || !strcasecmp(name, "length");
 }

@@ -10,6 +10,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/cstring.h"
 #include "target/function_match.h"
 #include "target/trampoline_filter.h"
 
@@ -249,7 +250,7 @@ static bool unwinds(struct image *image)
 		return true;
 	/* A program may have them linked in. That glibc defines swapcontext means nothing. */
 	for (const char *const *name = unwinders; dynamic->is_program && *name; name++)
-		if (!image_find_symbol(image, *name, &symbol) && strncmp(*name, "_Unwind", 7) != 0)
+		if (!image_find_symbol(image, *name, &symbol) && !has_prefix(*name, "_Unwind"))
 			return true;
 	return false;
 }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
 #include "base/cursor.h"
 #include "target/probe_spec.h"
 #include "target/process.h"
@@ -28,7 +29,7 @@ void libraries_free(struct libraries *libraries)
 /* What may follow a short name: ".so.6", "-2.17.so", ".11". */
 static bool is_version_suffix(const char *rest)
 {
-	if (!strncmp(rest, ".so", 3))
+	if (has_prefix(rest, ".so"))
 		return !rest[3] || rest[3] == '.';
 	return !*rest || ((*rest == '.' || *rest == '-') && isdigit((unsigned char)rest[1]));
 }
@@ -43,7 +44,7 @@ bool short_name_matches(const char *name, const char *path)
 		return true;
 	/* musl's C library is its loader. */
 	if (!strcmp(name, "libc"))
-		return !strncmp(base, "ld-musl-", strlen("ld-musl-"));
+		return has_prefix(base, "ld-musl-");
 	if (!is_glob(name))
 		return false;
 	if (suffix && suffix - base <= NAME_MAX)
@@ -168,7 +169,7 @@ static bool search_cache(struct libraries *libraries, const char *name, bool is_
 		if (!key || (is_short ? !short_name_matches(name, key) : strcmp(name, key) != 0))
 			continue;
 		/* A system with this cache runs on glibc, whatever else is installed. */
-		if (!strcmp(name, "libc") && strncmp(key, name, strlen(name)) != 0)
+		if (!strcmp(name, "libc") && !has_prefix(key, name))
 			continue;
 		path = cache_string(cache, cursor_u32(&entry));
 		if (!path || !libraries_at(libraries, path, found))

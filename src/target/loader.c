@@ -13,6 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
 #include "target/process.h"
 
 #define MAX_INTERPRETERS 8
@@ -103,7 +104,7 @@ static bool is_part_of_musl(const char *name)
 					     "libdl.", "libutil.",    "libxnet." };
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		if (!strncmp(name, parts[i], strlen(parts[i])))
+		if (has_prefix(name, parts[i]))
 			return true;
 	return false;
 }
@@ -165,7 +166,7 @@ static const char *musl_folders_of(struct loader *loader, const char *interprete
 	const char *base = basename(interpreter);
 	const char *prefix = folder_of(loader->arena, folder_of(loader->arena, interpreter));
 
-	if (strncmp(base, "ld-musl-", strlen("ld-musl-")) != 0)
+	if (!has_prefix(base, "ld-musl-"))
 		return NULL;
 	return read_config(loader, arena_printf(loader->arena, "%s/etc/%.*s.path", prefix,
 						(int)strcspn(base, "."), base))
@@ -206,7 +207,7 @@ static char *const *script_command(struct loader *loader, const char *path)
 	if (read(fd, line, MAX_SCRIPT_LINE) < 0)
 		line[0] = '\0';
 	close(fd);
-	if (strncmp(line, "#!", 2) != 0)
+	if (!has_prefix(line, "#!"))
 		return NULL;
 	line[strcspn(line, "\r\n")] = '\0';
 	words = arena_alloc(loader->arena, MAX_SCRIPT_LINE, sizeof(*words));
@@ -218,7 +219,7 @@ static char *const *script_command(struct loader *loader, const char *path)
 
 static void take_setting(const char *word, const char *prefix, const char **setting)
 {
-	if (!strncmp(word, prefix, strlen(prefix)))
+	if (has_prefix(word, prefix))
 		*setting = word + strlen(prefix);
 }
 
@@ -236,7 +237,7 @@ static char *const *env_command(struct loader *loader, char *const *words)
 /* The program that a loader is told to run, as in `ld.so --library-path DIR PROGRAM`; or NULL. */
 static const char *explicit_program(struct loader *loader, char *const *words)
 {
-	for (words++; *words && words[1] && !strncmp(*words, "--", 2); words++) {
+	for (words++; *words && words[1] && has_prefix(*words, "--"); words++) {
 		if (!strcmp(*words, "--library-path"))
 			loader->library_path = words[1];
 		else if (!strcmp(*words, "--preload"))
@@ -252,7 +253,7 @@ static bool is_loader(struct image *image)
 	const char *base = basename(image->path);
 
 	return !image_dynamic(image)->interpreter && strstr(base, ".so") &&
-	       (!strncmp(base, "ld-", 3) || !strncmp(base, "ld.so", 5));
+	       (has_prefix(base, "ld-") || has_prefix(base, "ld.so"));
 }
 
 static int load_program(struct loader *loader, const char *path, char *const *words,

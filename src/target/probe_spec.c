@@ -10,6 +10,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/cstring.h"
+
 #define MAX_PROBE_TEXT 8192
 #define SPELLINGS \
 	"PROVIDER:NAME, FILE:PROVIDER:NAME, uprobe:FILE:FUNCTION or uretprobe:FILE:FUNCTION"
@@ -48,7 +50,7 @@ static char *cut(char *separator)
 
 static bool take_prefix(char **text, const char *prefix)
 {
-	if (strncmp(*text, prefix, strlen(prefix)) != 0)
+	if (!has_prefix(*text, prefix))
 		return false;
 	*text += strlen(prefix);
 	return true;
@@ -84,7 +86,7 @@ static const char *parse_function(char *text, struct probe_spec *spec)
 		return "a function probe needs a file and a function, as in uprobe:libc:malloc";
 	name = cut(colon);
 	spec->file = file_or_any(text);
-	if (strncmp(name, "cpp::", strlen("cpp::")) != 0)
+	if (!has_prefix(name, "cpp::"))
 		take_prefix(&name, "cpp:");
 	plus = find_unquoted(name, '+', true);
 	if (plus && isdigit((unsigned char)plus[1]) && !parse_number(cut(plus), &spec->offset))
@@ -103,11 +105,11 @@ static const char *parse_function(char *text, struct probe_spec *spec)
 	return NULL;
 }
 
-static const char *parse_usdt(char *text, bool has_prefix, struct probe_spec *spec)
+static const char *parse_usdt(char *text, bool is_prefixed, struct probe_spec *spec)
 {
 	char *colon = find_unquoted(text, ':', true);
 
-	if (!colon && !has_prefix)
+	if (!colon && !is_prefixed)
 		return "write " SPELLINGS;
 	spec->provider = "*";
 	spec->name = unquote(colon ? cut(colon) : text);
@@ -120,7 +122,7 @@ static const char *parse_usdt(char *text, bool has_prefix, struct probe_spec *sp
 		if (*unquote(cut(colon)))
 			spec->provider = colon + 1;
 		spec->file = file_or_any(text);
-	} else if (has_prefix || strchr(text, '/')) {
+	} else if (is_prefixed || strchr(text, '/')) {
 		spec->file = file_or_any(text);
 		spec->file_may_be_provider = spec->file && !strchr(spec->file, '/');
 	} else if (*unquote(text)) {
@@ -133,7 +135,7 @@ static const char *parse_place(char *text, struct probe_spec *spec)
 {
 	/* With only two parts, "u" is a provider's name. */
 	bool may_abbreviate = find_unquoted(text, ':', false) != find_unquoted(text, ':', true);
-	bool has_prefix;
+	bool is_prefixed;
 
 	spec->kind = SITE_ENTRY;
 	if (take_prefix(&text, "uprobe:") || (may_abbreviate && take_prefix(&text, "u:")))
@@ -142,8 +144,8 @@ static const char *parse_place(char *text, struct probe_spec *spec)
 	if (take_prefix(&text, "uretprobe:") || (may_abbreviate && take_prefix(&text, "ur:")))
 		return parse_function(text, spec);
 	spec->kind = SITE_USDT;
-	has_prefix = take_prefix(&text, "usdt:") || (may_abbreviate && take_prefix(&text, "U:"));
-	return parse_usdt(text, has_prefix, spec);
+	is_prefixed = take_prefix(&text, "usdt:") || (may_abbreviate && take_prefix(&text, "U:"));
+	return parse_usdt(text, is_prefixed, spec);
 }
 
 static const char *parse_text(char *text, struct probe_spec *spec, struct arena *arena,

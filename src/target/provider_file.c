@@ -9,6 +9,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/cstring.h"
+
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MAX_DECLARATIONS 8 /* of one probe */
 #define MAX_PROBES 65536
@@ -78,13 +80,13 @@ static bool token_is(struct token token, const char *text)
 static const char *skip_blanks(const char *at, bool stop_at_newline)
 {
 	for (;;) {
-		if (!strncmp(at, "/*", 2)) {
+		if (has_prefix(at, "/*")) {
 			const char *end = strstr(at + 2, "*/");
 
 			at = end ? end + 2 : at + strlen(at);
-		} else if (!strncmp(at, "//", 2)) {
+		} else if (has_prefix(at, "//")) {
 			at += strcspn(at, "\n");
-		} else if (!strncmp(at, "\\\n", 2) || !strncmp(at, "\\\r\n", 3)) {
+		} else if (has_prefix(at, "\\\n") || has_prefix(at, "\\\r\n")) {
 			at = strchr(at, '\n') + 1;
 		} else if (isspace((unsigned char)*at) && !(stop_at_newline && *at == '\n')) {
 			at++;
@@ -338,7 +340,7 @@ static const char *usable_name(struct parser *parser, const struct signature *si
 	const char *name =
 		token.length ? arena_copy(parser->arena, token.start, token.length) : NULL;
 
-	if (!name || (!strncmp(name, "arg", 3) && isdigit((unsigned char)name[3])))
+	if (!name || (has_prefix(name, "arg") && isdigit((unsigned char)name[3])))
 		return NULL;
 	for (size_t i = 0; i < signature->list.count; i++)
 		if (signature->list.items[i].name && !strcmp(signature->list.items[i].name, name))
@@ -449,7 +451,7 @@ int provider_file_parse(const char *path, const char *text, struct table *signat
 	bool has_provider = false;
 	int result = 0;
 
-	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+	if (has_prefix(text, BYTE_ORDER_MARK))
 		text += strlen(BYTE_ORDER_MARK);
 	parser.at = parser.text = text;
 	read_definitions(&parser);
