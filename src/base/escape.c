@@ -108,3 +108,12 @@ void escape_json(struct buffer *out, const char *bytes, size_t length)
 	}
 	buffer_add_byte(out, '"');
 }
+
+void escape_json_member(struct buffer *out, const char *key, const char *text)
+{
+	buffer_add_text(out, key);
+	if (text)
+		escape_json_text(out, text);
+	else
+		buffer_add_text(out, "null");
+}

@@ -30,11 +30,6 @@ struct explained_image {
 	const char *path; /* by which the kernel can reach it from a line; or NULL */
 };
 
-static void add_escaped(struct buffer *out, const char *text)
-{
-	escape_text(out, text, strlen(text), ESCAPE_LINE);
-}
-
 /* A line has no quoting, and it should be safe between a shell's single quotes. */
 static bool is_usable_path(const struct image *image, const char *path)
 {
@@ -208,7 +203,7 @@ static void add_meaning(const struct site *site, const struct argument *argument
 
 	if (operand->kind == OPERAND_UNAVAILABLE) {
 		buffer_add_text(out, "unavailable: ");
-		return add_escaped(out, operand->unavailable ?: "it cannot be read");
+		return escape_line(out, operand->unavailable ?: "it cannot be read");
 	}
 	buffer_add_text(out, targets[argument->format] ?: "");
 	if (operand->kind == OPERAND_VALUE && is_plain && operand->base == NO_REGISTER)
@@ -235,7 +230,7 @@ static void add_argument(const struct site *site, const struct argument *argumen
 	argument_add_type(out, site, argument);
 	if (argument->operand.text || argument->c_type) {
 		buffer_add_text(out, "  ");
-		add_escaped(out, argument->operand.text ?: argument->c_type);
+		escape_line(out, argument->operand.text ?: argument->c_type);
 	}
 	buffer_add_text(out, "\n      ");
 	add_meaning(site, argument, out);
@@ -319,14 +314,14 @@ static void add_heading(const struct explained_image *image, const struct site *
 {
 	const struct symbol *function = image_function_at(site->image, site->address);
 
-	add_escaped(out, site->label);
+	escape_line(out, site->label);
 	buffer_add_text(out, " in ");
-	add_escaped(out, site->image->path);
+	escape_line(out, site->image->path);
 	buffer_printf(out, " (%s)\n  site 0x%" PRIx64 " (offset 0x%" PRIx64 ")",
 		      site->image->arch->name, site->address, site->offset);
 	if (function) {
 		buffer_add_text(out, ", at ");
-		add_escaped(out, symbol_spelling(function->name, true, &image->code->arena));
+		escape_line(out, symbol_spelling(function->name, true, &image->code->arena));
 		buffer_printf(out, "+%" PRIu64, site->address - function->address);
 	}
 	if (site->semaphore_address)
@@ -345,7 +340,7 @@ static void add_placement(const struct site *site, struct buffer *out)
 	else
 		buffer_printf(out, "  entry probe, moved by %" PRIu64 " bytes: ",
 			      site->address - site->named_address);
-	add_escaped(out, site->placement);
+	escape_line(out, site->placement);
 	buffer_add_byte(out, '\n');
 }
 

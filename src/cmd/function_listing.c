@@ -37,15 +37,6 @@ static const char *type_of(struct lister *lister, const struct site *site, size_
 	return buffer_text(&lister->text);
 }
 
-static void add_json_text(struct buffer *out, const char *key, const char *value)
-{
-	buffer_add_text(out, key);
-	if (value)
-		escape_json_text(out, value);
-	else
-		buffer_add_text(out, "null");
-}
-
 static void add_json(struct lister *lister, const struct function *function)
 {
 	const struct image *image = lister->code->image;
@@ -55,10 +46,10 @@ static void add_json(struct lister *lister, const struct function *function)
 	uint64_t offset = 0;
 
 	image_offset_of(image, function->address, &offset);
-	add_json_text(out, "{\"file\":", image->path);
-	add_json_text(out, ",\"arch\":", image->arch->name);
-	add_json_text(out, ",\"name\":", function->name);
-	add_json_text(out, ",\"symbol\":", function->symbol);
+	escape_json_member(out, "{\"file\":", image->path);
+	escape_json_member(out, ",\"arch\":", image->arch->name);
+	escape_json_member(out, ",\"name\":", function->name);
+	escape_json_member(out, ",\"symbol\":", function->symbol);
 	buffer_printf(out,
 		      ",\"address\":%" PRIu64 ",\"offset\":%" PRIu64 ",\"size\":%" PRIu64
 		      ",\"ifunc\":%s,\"args\":%s",
@@ -66,10 +57,10 @@ static void add_json(struct lister *lister, const struct function *function)
 		      function->is_ifunc ? "true" : "false",
 		      signature.is_from_dwarf ? "[" : "null");
 	for (size_t i = 0; i < site.argument_count; i++) {
-		add_json_text(out, i ? ",{\"name\":" : "{\"name\":", site.arguments[i].name);
-		add_json_text(out, ",\"type\":", type_of(lister, &site, i));
-		add_json_text(out, ",\"c_type\":", site.arguments[i].c_type);
-		add_json_text(out, ",\"unavailable\":", site.arguments[i].operand.unavailable);
+		escape_json_member(out, i ? ",{\"name\":" : "{\"name\":", site.arguments[i].name);
+		escape_json_member(out, ",\"type\":", type_of(lister, &site, i));
+		escape_json_member(out, ",\"c_type\":", site.arguments[i].c_type);
+		escape_json_member(out, ",\"unavailable\":", site.arguments[i].operand.unavailable);
 		buffer_add_byte(out, '}');
 	}
 	buffer_add_text(out, signature.is_from_dwarf ? "]}" : "}");
@@ -120,8 +111,7 @@ int function_listing_write(struct image *image, struct functions *functions,
 		if (style == LISTING_JSON)
 			add_json(&lister, function);
 		else
-			escape_text(lister.out, function->name, strlen(function->name),
-				    ESCAPE_LINE);
+			escape_line(lister.out, function->name);
 		if (style == LISTING_VERBOSE)
 			add_details(&lister, function);
 		buffer_add_byte(lister.out, '\n');

@@ -200,7 +200,7 @@ static void add_heading(struct list *list, const struct image *image)
 
 	if (list->has_printed)
 		buffer_add_byte(out, '\n');
-	escape_text(out, image->path, strlen(image->path), ESCAPE_LINE);
+	escape_line(out, image->path);
 	buffer_printf(out, " (%s):\n", image->arch->name);
 	list->has_printed = true;
 }

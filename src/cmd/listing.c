@@ -38,15 +38,6 @@ static const char *type_of(const struct site *site, size_t position, struct buff
 	return buffer_text(text);
 }
 
-static void add_json_text(struct buffer *out, const char *key, const char *value)
-{
-	buffer_add_text(out, key);
-	if (value)
-		escape_json_text(out, value);
-	else
-		buffer_add_text(out, "null");
-}
-
 static void add_json_number(struct buffer *out, const char *key, uint64_t value)
 {
 	buffer_add_text(out, key);
@@ -58,14 +49,14 @@ static void add_json_argument(struct buffer *out, const struct listed_site *list
 {
 	const struct operand *operand = &listed->as_noted[position].operand;
 
-	add_json_text(out, position ? ",{\"operand\":" : "{\"operand\":", operand->text);
+	escape_json_member(out, position ? ",{\"operand\":" : "{\"operand\":", operand->text);
 	add_json_number(out, ",\"size\":", operand->size);
 	buffer_add_text(out, operand->is_signed ? ",\"signed\":true" : ",\"signed\":false");
 	buffer_add_text(out, operand->is_float ? ",\"float\":true" : ",\"float\":false");
-	add_json_text(out, ",\"fetch\":", fetch_of(listed->site, operand, text));
-	add_json_text(out, ",\"unavailable\":", operand->unavailable);
-	add_json_text(out, ",\"name\":", listed->site->arguments[position].name);
-	add_json_text(out, ",\"type\":", type_of(listed->site, position, text));
+	escape_json_member(out, ",\"fetch\":", fetch_of(listed->site, operand, text));
+	escape_json_member(out, ",\"unavailable\":", operand->unavailable);
+	escape_json_member(out, ",\"name\":", listed->site->arguments[position].name);
+	escape_json_member(out, ",\"type\":", type_of(listed->site, position, text));
 	buffer_add_byte(out, '}');
 }
 
@@ -77,10 +68,10 @@ int listing_write_json(const struct listing *listing, struct writer *writer, str
 	for (size_t i = 0; !result && i < listing->count; i++) {
 		const struct site *site = listing->items[i].site;
 
-		add_json_text(out, "{\"file\":", site->image->path);
-		add_json_text(out, ",\"arch\":", site->image->arch->name);
-		add_json_text(out, ",\"provider\":", site->provider);
-		add_json_text(out, ",\"name\":", site->name);
+		escape_json_member(out, "{\"file\":", site->image->path);
+		escape_json_member(out, ",\"arch\":", site->image->arch->name);
+		escape_json_member(out, ",\"provider\":", site->provider);
+		escape_json_member(out, ",\"name\":", site->name);
 		add_json_number(out, ",\"address\":", site->address);
 		add_json_number(out, ",\"offset\":", site->offset);
 		add_json_number(out, ",\"semaphore\":", site->semaphore_address);
@@ -93,11 +84,6 @@ int listing_write_json(const struct listing *listing, struct writer *writer, str
 	}
 	buffer_free(&text);
 	return result;
-}
-
-static void add_escaped(struct buffer *out, const char *text)
-{
-	escape_text(out, text, strlen(text), ESCAPE_LINE);
 }
 
 /* At least two spaces. `line` is where the line began. */
@@ -143,7 +129,7 @@ static void add_probe(struct buffer *out, const struct listed_site *sites, size_
 	for (size_t i = 1; i < count; i++)
 		if (sites[i].site->argument_count > fullest->site->argument_count)
 			fullest = &sites[i];
-	add_escaped(out, sites->site->label);
+	escape_line(out, sites->site->label);
 	pad_to(out, line, column + (count < 10) + (count < 100));
 	buffer_add_unsigned(out, count);
 	buffer_add_text(out, count == 1 ? " site   (" : " sites  (");
@@ -181,11 +167,11 @@ static void add_site(struct buffer *out, const struct listed_site *listed, struc
 
 		buffer_printf(out, "    %s:%s", site->arguments[i].name, type_of(site, i, text));
 		pad_to(out, line, OPERAND_COLUMN);
-		add_escaped(out, operand->text);
+		escape_line(out, operand->text);
 		pad_to(out, line, FETCH_COLUMN);
 		if (operand->unavailable)
 			buffer_add_text(out, "unavailable: ");
-		add_escaped(out, operand->unavailable ?: fetch_of(site, operand, text)
+		escape_line(out, operand->unavailable ?: fetch_of(site, operand, text)
 						      ?: "(needs the BPF backend)");
 		buffer_add_byte(out, '\n');
 	}
@@ -206,7 +192,7 @@ static size_t widest_label(const struct listing *listing, struct buffer *text)
 		size_t width;
 
 		text->length = 0;
-		add_escaped(text, listed->site->label);
+		escape_line(text, listed->site->label);
 		width = text_width(text->data, text->length);
 		if (width > widest && width <= WIDEST_LABEL)
 			widest = width;

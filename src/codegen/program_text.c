@@ -141,7 +141,7 @@ void program_add_text(const struct program *program, struct buffer *out)
 			const char *text = program->comments.items[next_comment].text;
 
 			buffer_add_text(out, "         ; ");
-			escape_text(out, text, strlen(text), ESCAPE_LINE);
+			escape_line(out, text);
 			buffer_add_byte(out, '\n');
 		}
 		buffer_printf(out, "  %5zu: ", index);

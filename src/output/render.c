@@ -206,7 +206,7 @@ void render_duration(struct buffer *out, uint64_t ns)
 
 void render_text(struct buffer *out, const char *text)
 {
-	escape_text(out, text, strlen(text), ESCAPE_LINE);
+	escape_line(out, text);
 }
 
 void render_frame_name(struct buffer *out, const struct frame *frame)

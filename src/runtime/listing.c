@@ -19,7 +19,7 @@ static const char *probe_name(const struct site *site, struct arena *arena)
 
 static void add_line(const char *text, struct buffer *out)
 {
-	escape_text(out, text, strlen(text), ESCAPE_LINE);
+	escape_line(out, text);
 	buffer_add_byte(out, '\n');
 }
 
