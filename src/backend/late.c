@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/cstring.h"
+#include "base/open.h"
 #include "target/watch.h"
 
 #define MAX_INTERPRETERS 6 /* scripts within scripts, and then a loader */

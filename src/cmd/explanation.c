@@ -8,6 +8,7 @@
 #include "arch/disassembler.h"
 #include "base/cstring.h"
 #include "base/escape.h"
+#include "base/open.h"
 #include "sdt/fetch.h"
 #include "sdt/operands.h"
 #include "target/arguments.h"

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/cstring.h"
-#include "target/process.h"
+#include "base/open.h"
 
 #define HIERARCHY "unified"
 #define FILEID_KERNFS 0xfe /* a file handle of this type is a cgroup's id */

@@ -7,12 +7,12 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "base/open.h"
 #include "runtime/maps.h"
 #include "runtime/printf.h"
 #include "runtime/shell.h"
 #include "runtime/trouble.h"
 #include "script/script.h"
-#include "target/process.h"
 
 struct runtime {
 	struct runtime_options options;

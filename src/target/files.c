@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/cstring.h"
+#include "base/open.h"
 #include "target/loader.h"
 #include "target/probe_spec.h"
 #include "target/process.h"

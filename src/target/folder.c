@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/open.h"
 #include "target/image_set.h"
-#include "target/process.h"
 
 struct walk {
 	folder_visitor visit;

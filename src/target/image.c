@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/cursor.h"
-#include "target/process.h"
+#include "base/open.h"
 
 #define CHUNK_SIZE 4096
 #define MAX_DYNAMIC_ENTRIES 4096

@@ -7,8 +7,8 @@
 #include <zlib.h>
 
 #include "base/buffer.h"
+#include "base/open.h"
 #include "target/image_private.h"
-#include "target/process.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define READ_CHUNK 65536

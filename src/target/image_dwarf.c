@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/open.h"
 #include "target/image_private.h"
-#include "target/process.h"
 
 static bool try_supplement(struct image_private *self, int root_fd, const char *path,
 			   const uint8_t *id, size_t id_size)

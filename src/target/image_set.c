@@ -7,8 +7,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/open.h"
 #include "target/image_notes.h"
-#include "target/process.h"
 
 /*
  * Each overlay mount gives a lower file a device of its own, but the kernel puts a uprobe on the

@@ -11,8 +11,8 @@
 
 #include "base/cstring.h"
 #include "base/cursor.h"
+#include "base/open.h"
 #include "target/probe_spec.h"
-#include "target/process.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define DEFAULT_FOLDERS "/$LIB:/usr/$LIB:/usr/local/lib"

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/cstring.h"
-#include "target/process.h"
+#include "base/open.h"
 
 #define MAX_INTERPRETERS 8
 #define MAX_SCRIPT_LINE 256 /* BINPRM_BUF_SIZE */

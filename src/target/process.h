@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/open.h"
 
 struct mapping {
 	uint64_t start, end, offset;
@@ -37,24 +38,6 @@ int process_open_mapping(pid_t pid, const struct mapping *mapping);
 
 /* The process's root as an O_PATH descriptor, or -errno. */
 int process_open_root(pid_t pid);
-
-/* Whether paths mean the same inside root_fd as they do to us. True of -1. */
-bool root_is_ours(int root_fd);
-
-/* An O_PATH descriptor, or -errno. No link or ".." leads out of root_fd (-1: our root). */
-int open_path(int root_fd, const char *path);
-
-/*
- * The same, for reading a regular file. Never opens a FIFO or a device: that is -EMEDIUMTYPE.
- * -ENOMEDIUM if /proc is not mounted.
- */
-int open_regular_file(int root_fd, const char *path);
-
-/* Replaces `contents` with such a file's. -EFBIG if it has more than `limit` bytes. */
-int read_regular_file(int root_fd, const char *path, size_t limit, struct buffer *contents);
-
-/* The path of an open file without links, spelled as in a mapping. */
-char *path_of_fd(int fd, struct arena *arena);
 
 /* Appends every process; or pid and its living descendants; or a process's threads. */
 void process_list_all(struct pids *pids);
