@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "base/embedded.h"
+#include "base/escape.h"
 #include "output/format.h"
 #include "output/profile.h"
 #include "output/render.h"
@@ -151,7 +152,7 @@ static void add_heading(struct buffer *out, const struct graph *graph)
 
 	if (aggregate->sum_text) {
 		buffer_add_text(&heading, "sum(");
-		render_text(&heading, aggregate->sum_text);
+		escape_line(&heading, aggregate->sum_text);
 		buffer_add_text(&heading, ") = ");
 	}
 	add_weight(&heading, aggregate, graph->total);

@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "base/escape.h"
 #include "base/table.h"
 #include "output/file.h"
 #include "output/format.h"
@@ -215,7 +216,7 @@ static void openmetrics_begin(struct output *output)
 	const char *name = file_is_standard_stream(path) ? "sdtrace" : basename(path);
 	char *suffix;
 
-	render_text(&metrics->text, name);
+	escape_line(&metrics->text, name);
 	suffix = strrchr(buffer_text(&metrics->text), '.');
 	if (suffix && !strcmp(suffix, ".prom"))
 		metrics->text.length = suffix - metrics->text.data;

@@ -5,6 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/escape.h"
 #include "base/table.h"
 #include "output/format.h"
 #include "output/profile.h"
@@ -98,7 +99,7 @@ static uint64_t take_text(struct pprof *pprof)
 
 static uint64_t string_id(struct pprof *pprof, const char *text)
 {
-	render_text(&pprof->text, text ? text : "");
+	escape_line(&pprof->text, text ? text : "");
 	return take_text(pprof);
 }
 

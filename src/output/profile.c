@@ -1,6 +1,7 @@
 #include "output/profile.h"
 
 #include "base/error.h"
+#include "base/escape.h"
 #include "output/render.h"
 
 static void start_name(struct buffer *path)
@@ -15,7 +16,7 @@ static void add_keys(struct buffer *path, const struct aggregate *aggregate,
 	for (size_t i = 0; i < aggregate->key_count; i++) {
 		start_name(path);
 		if (row->keys[i].kind != VALUE_STRING) {
-			render_text(path, aggregate->key_names[i]);
+			escape_line(path, aggregate->key_names[i]);
 			buffer_add_byte(path, '=');
 		}
 		render_label(path, &row->keys[i]);

@@ -204,24 +204,19 @@ void render_duration(struct buffer *out, uint64_t ns)
 	buffer_printf(out, "%.*f%s", (amount < 9.995) + (amount < 99.95), amount, units[unit]);
 }
 
-void render_text(struct buffer *out, const char *text)
-{
-	escape_line(out, text);
-}
-
 void render_frame_name(struct buffer *out, const struct frame *frame)
 {
 	if (frame->function && *frame->function) {
-		render_text(out, frame->function);
+		escape_line(out, frame->function);
 		if (frame->is_python && frame->file) {
 			buffer_add_text(out, " (");
-			render_text(out, basename(frame->file));
+			escape_line(out, basename(frame->file));
 			buffer_add_byte(out, ')');
 		}
 		return;
 	}
 	if (frame->file) {
-		render_text(out, basename(frame->file));
+		escape_line(out, basename(frame->file));
 		buffer_add_byte(out, '+');
 	}
 	render_address(out, frame->offset);

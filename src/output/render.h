@@ -6,9 +6,6 @@
 #include "base/memory.h"
 #include "output/event.h"
 
-/* A name from a file or a process. */
-void render_text(struct buffer *out, const char *text);
-
 /* For a person: "text", "cut"..., NULL, <unreadable: why>, 'c', 0x1f, [de ad]. */
 void render_value(struct buffer *out, const struct value *value);
 

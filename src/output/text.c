@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "base/escape.h"
 #include "output/render.h"
 
 struct text {
@@ -42,14 +43,14 @@ static void add_frame(struct buffer *out, const struct frame *frame)
 
 	buffer_add_text(out, "    ");
 	if (frame->function)
-		render_text(out, frame->function);
+		escape_line(out, frame->function);
 	if (!frame->function || !(frame->is_python || frame->is_inlined)) {
 		buffer_add_text(out, frame->function ? "+0x" : "0x");
 		buffer_add_hex(out, frame->function ? frame->function_offset : frame->offset);
 	}
 	if (source) {
 		buffer_add_text(out, " at ");
-		render_text(out, source);
+		escape_line(out, source);
 		buffer_add_byte(out, ':');
 		buffer_add_unsigned(out, frame->line);
 	}
@@ -57,7 +58,7 @@ static void add_frame(struct buffer *out, const struct frame *frame)
 		buffer_add_text(out, frame->is_python ? " [python]" : " [inlined]");
 	} else if (frame->file) {
 		buffer_add_text(out, " (");
-		render_text(out, frame->file);
+		escape_line(out, frame->file);
 		buffer_add_byte(out, ')');
 	}
 	buffer_add_byte(out, '\n');
@@ -69,7 +70,7 @@ void text_stack(struct buffer *out, const struct stack *stack)
 		add_frame(out, &stack->frames[i]);
 	if (!stack_is_complete(stack)) {
 		buffer_add_text(out, "    [the stack ends early: ");
-		render_text(out, stack->end);
+		escape_line(out, stack->end);
 		buffer_add_text(out, "]\n");
 	}
 }
@@ -118,13 +119,13 @@ static void describe_thread(struct buffer *out, bool has_colour, const struct ev
 static void describe_shape(struct buffer *out, bool has_colour, const struct event_shape *shape)
 {
 	text_colour(out, has_colour, COLOUR_PROBE);
-	render_text(out, shape->probe);
+	escape_line(out, shape->probe);
 	text_colour(out, has_colour, COLOUR_PLAIN);
 	buffer_add_byte(out, '\0');
 	for (size_t i = 0; i < shape->value_count; i++) {
 		buffer_add_byte(out, ' ');
 		text_colour(out, has_colour, COLOUR_DIM);
-		render_text(out, shape->names[i]);
+		escape_line(out, shape->names[i]);
 		buffer_add_byte(out, '=');
 		text_colour(out, has_colour, COLOUR_PLAIN);
 		buffer_add_byte(out, '\0');

@@ -6,6 +6,7 @@
 #include <unistr.h>
 #include <uniwidth.h>
 
+#include "base/escape.h"
 #include "output/histogram.h"
 #include "output/render.h"
 #include "output/text.h"
@@ -81,10 +82,10 @@ static void add_title(struct buffer *out, const struct aggregate *aggregate,
 	};
 
 	if (column->kind == COLUMN_KEY) {
-		render_text(out, aggregate->key_names[column->key]);
+		escape_line(out, aggregate->key_names[column->key]);
 	} else if (column->kind == COLUMN_SUM && !aggregate->is_latency) {
 		buffer_add_text(out, "sum(");
-		render_text(out, aggregate->sum_text);
+		escape_line(out, aggregate->sum_text);
 		buffer_add_byte(out, ')');
 	} else {
 		buffer_add_text(out, titles[column->kind]);
