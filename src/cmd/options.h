@@ -4,17 +4,10 @@
 #include "backend/choice.h"
 #include "backend/tracer.h"
 #include "base/memory.h"
+#include "cmd/option_table.h"
 #include "output/sink.h"
 #include "query/query.h"
 #include "target/target.h"
-
-enum option_set {
-	FOR_ATTACH = 1,
-	FOR_RECORD = 2,
-	FOR_REPORT = 4,
-	FOR_EXPLAIN = 8,
-	FOR_RUN = 16,
-};
 
 /* bpftrace's own flags. */
 struct run_flags {
