@@ -11,19 +11,12 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 } commands[] = {
 	{ "list", "show the probes of files and processes", command_list },
-
 	{ "attach", "print or aggregate the hits of probes", command_attach },
-
 	{ "run", "run a script in bpftrace's language", command_run },
-
 	{ "record", "save the hits of probes to a file", command_record },
-
 	{ "report", "print or aggregate a recording", command_report },
-
 	{ "explain", "show a probe's instructions, operands and BPF", command_explain },
-
 	{ "doctor", "check what this machine lets sdtrace do", command_doctor },
-
 	{ 0 },
 };
 

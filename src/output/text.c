@@ -28,7 +28,7 @@ void text_colour(struct buffer *out, bool has_colour, enum colour colour)
 		buffer_add_text(out, codes[colour]);
 }
 
-void text_value(struct buffer *out, bool has_colour, const struct value *value)
+static void text_value(struct buffer *out, bool has_colour, const struct value *value)
 {
 	bool stands_out = has_colour && (value->kind == VALUE_ERROR || value->kind == VALUE_NULL);
 

@@ -14,7 +14,6 @@ enum colour {
 };
 
 void text_colour(struct buffer *out, bool has_colour, enum colour colour);
-void text_value(struct buffer *out, bool has_colour, const struct value *value);
 /* One indented line a frame. */
 void text_stack(struct buffer *out, const struct stack *stack);
 /* HH:MM:SS in local time. */

@@ -22,7 +22,6 @@
 #define RECORDING_TRAILER "\x89SDT-END"
 
 #define MAX_RECORD_SIZE (4 << 20)
-#define RECORD_CHECK_SIZE 4
 
 enum record_kind {
 	RECORD_EVENT = 1,

@@ -68,7 +68,8 @@ bool value_is_unreadable(struct datum value)
 	return value.is_unreadable || (blob_flags(value) & BLOB_UNREADABLE);
 }
 
-const uint8_t *value_bytes(struct datum value, size_t *length)
+/* The bytes of a blob or an array. */
+static const uint8_t *value_bytes(struct datum value, size_t *length)
 {
 	const struct blob *blob = value.bytes;
 

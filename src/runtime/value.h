@@ -30,8 +30,6 @@ void value_raw(struct printer *printer, struct datum value, struct buffer *out);
 void value_text(struct printer *printer, struct datum value, struct buffer *out);
 void value_json(struct printer *printer, struct datum value, struct buffer *out);
 
-/* The bytes of a blob or an array. */
-const uint8_t *value_bytes(struct datum value, size_t *length);
 /* As %r does, or with the variant x or h, %rx and %rh. */
 void value_hex(const struct printer *printer, struct datum value, char variant, struct buffer *out);
 /* An integer or a float. */

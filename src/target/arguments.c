@@ -82,8 +82,8 @@ static int parse_type(char *text, struct argument_spec *spec, struct error *err)
 	return text ? parse_length(text, spec, err) : 0;
 }
 
-int argument_spec_parse(const char *text, struct argument_spec *spec, struct arena *arena,
-			struct error *err)
+static int argument_spec_parse(const char *text, struct argument_spec *spec, struct arena *arena,
+			       struct error *err)
 {
 	char *type = trim(arena_strdup(arena, text));
 	const char *name = trim(strsep(&type, ":"));

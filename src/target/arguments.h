@@ -30,10 +30,8 @@ struct argument_list {
 /* s8, str, hex and so on; or NULL. */
 const struct argument_type *argument_type_find(const char *name);
 
-/* The text between the parentheses, or one item of it. Both return -EINVAL. */
+/* The text between the parentheses. 0 or -EINVAL. */
 int argument_list_parse(const char *text, struct argument_list *list, struct arena *arena,
-			struct error *err);
-int argument_spec_parse(const char *text, struct argument_spec *spec, struct arena *arena,
 			struct error *err);
 
 /* A number called argN. */
