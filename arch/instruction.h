@@ -3,6 +3,9 @@
 
 #include "arch/arch.h"
 
+/* Of any machine that we can probe: x86 has it. */
+#define LONGEST_INSTRUCTION 15
+
 enum transfer {
 	TRANSFER_NONE,
 	TRANSFER_BRANCH, /* may also go on to the next instruction */

@@ -1,11 +1,13 @@
 #include "arch/x86_parts.h"
 
+#include <sys/param.h>
+
+#include "arch/instruction.h"
 #include "base/cursor.h"
 
 enum {
 	SP = 4,
 	BP = 5,
-	LONGEST = 15
 };
 
 /*
@@ -137,7 +139,7 @@ static size_t immediate_size(const struct x86_parts *parts, char shape, bool is_
 
 size_t x86_read_parts(const uint8_t *code, size_t size, bool is_32_bit, struct x86_parts *parts)
 {
-	struct cursor bytes = cursor_over(code, size < LONGEST ? size : LONGEST, false);
+	struct cursor bytes = cursor_over(code, MIN(size, LONGEST_INSTRUCTION), false);
 	char shape;
 
 	*parts = (struct x86_parts){ 0 };

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "arch/disassembler.h"
+#include "arch/instruction.h"
 #include "base/cstring.h"
 #include "base/escape.h"
 #include "base/open.h"
@@ -19,7 +20,6 @@
 #define LINES_BEFORE 4
 #define LINES_AFTER 2
 #define MOST_LINES 32
-#define LONGEST_INSTRUCTION 15
 #define LONGEST_EVENT_NAME 56
 #define LONGEST_FIELD_NAME 32
 #define STAND_IN_PATH "/proc/self/fd/3"

@@ -43,7 +43,7 @@ int parse_duration(const char *option, const char *text, uint64_t *ns, struct er
 	static const struct unit units[] = {
 		{ "ns", 1 },
 		{ "us", 1000 },
-		{ "ms", 1000000 },
+		{ "ms", MILLISECOND_NS },
 		{ "s", SECOND_NS },
 		{ "", SECOND_NS },
 		{ "m", 60 * SECOND_NS },

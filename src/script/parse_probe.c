@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <strings.h>
 
+#include "base/clock.h"
 #include "base/cstring.h"
 #include "script/parser.h"
 
-#define NANOSECONDS_PER_SECOND 1000000000ULL
 #define MAX_PROBE_LENGTH 65536
 
 enum probe_class {
@@ -110,13 +110,11 @@ static uint64_t interval_period(const char *text)
 	static const struct {
 		const char *prefix;
 		uint64_t nanoseconds;
-	} units[] = {
-		{ "s:", NANOSECONDS_PER_SECOND }, { "ms:", 1000000 }, { "us:", 1000 }, { "", 1 }
-	};
+	} units[] = { { "s:", SECOND_NS }, { "ms:", MILLISECOND_NS }, { "us:", 1000 }, { "", 1 } };
 	uint64_t count;
 
 	if (has_prefix(text, "hz:") && !lexer_integer(text + 3, strlen(text + 3), &count))
-		return count ? NANOSECONDS_PER_SECOND / count : 0;
+		return count ? SECOND_NS / count : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
 		size_t length = strlen(units[i].prefix);
 

@@ -10,7 +10,6 @@
 #define LINE_SIZE 256
 #define CHUNK_SIZE 65536
 #define NEARBY_CHUNKS 2
-#define LONGEST_INSTRUCTION 15
 #define LONGEST_STUB 5 /* instructions in a PLT entry */
 
 struct file_code *code_new(struct image *image)
