@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "backend/command.h"
+#include "backend/guard.h"
 #include "backend/loader.h"
 #include "base/clock.h"
 #include "output/writer.h"
@@ -37,6 +38,7 @@ struct loop {
 	const struct target_options *target;
 	struct loop_options options;
 	struct command command;
+	struct guard guard;
 	int epoll_fd, pid_fd;
 	bool target_has_exited, is_over;
 	VEC(struct timer) timers;
@@ -59,7 +61,7 @@ static void switch_off(void)
 		__atomic_store_n(signalled.is_active, 0, __ATOMIC_SEQ_CST);
 }
 
-static void on_alarm(int number)
+static void on_forced_end(int number)
 {
 	(void)number;
 	switch_off();
@@ -101,7 +103,8 @@ void loop_catch_signals(struct loop *loop, uint32_t *is_active)
 	signalled.is_active = is_active;
 	catch_signal(SIGINT, on_stop_signal);
 	catch_signal(SIGTERM, on_stop_signal);
-	catch_signal(SIGALRM, on_alarm);
+	catch_signal(SIGALRM, on_forced_end);
+	catch_signal(SIGIO, on_forced_end);
 	sigaction(SIGHUP, NULL, &hangup);
 	if (hangup.sa_handler != SIG_IGN) /* as under nohup */
 		catch_signal(SIGHUP, on_stop_signal);
@@ -182,6 +185,11 @@ int loop_watch(struct loop *loop, int fd, struct error *err)
 	if (epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event))
 		return error_from_kernel(err, errno, "cannot wait for events");
 	return 0;
+}
+
+void loop_guard_file(struct loop *loop, const struct image *image)
+{
+	guard_add(&loop->guard, image);
 }
 
 void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, void *context)
@@ -304,6 +312,8 @@ int loop_run(struct loop *loop, const struct loop_client *client, struct error *
 		if (!result)
 			result = answer_signals(loop, err);
 		loop->is_over = target_is_over(loop, client);
+		if (!loop->target->wait)
+			guard_tell_replaced(&loop->guard, loop->is_over || signalled.is_stopping);
 	}
 	return result == LOOP_STOP ? 0 : result;
 }
@@ -315,12 +325,15 @@ bool loop_target_is_over(const struct loop *loop)
 
 int loop_finish(struct loop *loop)
 {
+	bool has_writer = guard_tell_writers(&loop->guard);
+
+	guard_release(&loop->guard);
 	set_alarm(0); /* only now, as -d also bounds the wait for a reader after the target's end */
 	if (loop->command.pid && !loop->is_over)
 		command_end(&loop->command);
 	signalled.command_pid = 0;
 	loop->is_over = true;
-	return loop->command.status;
+	return loop->command.pid ? loop->command.status : has_writer;
 }
 
 void loop_free(struct loop *loop)

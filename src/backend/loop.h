@@ -47,6 +47,8 @@ bool loop_is_stopping(const struct loop *loop);
 
 /* Edge-triggered: what the descriptor already holds does not wake the loop again. */
 int loop_watch(struct loop *loop, int fd, struct error *err);
+/* After loop_catch_signals(), before probing it: the run ends before the file is overwritten. */
+void loop_guard_file(struct loop *loop, const struct image *image);
 /* Timers start with loop_run(), and those that are due together fire in this order. */
 void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, void *context);
 /* Catches the signal from now on. loop_run() fires once for each that has come. */
@@ -58,5 +60,8 @@ int loop_run(struct loop *loop, const struct loop_client *client, struct error *
 /* Whether the target ran to its end. */
 bool loop_target_is_over(const struct loop *loop);
 
-/* Ends a COMMAND that still runs. Returns its status as a shell gives it, or 0 if none started. */
+/*
+ * Ends a COMMAND that still runs. Returns its status as a shell gives it; if none started, 1 when a
+ * guarded file ended the run, else 0.
+ */
 int loop_finish(struct loop *loop);

@@ -270,6 +270,13 @@ int tracer_load(struct tracer *tracer, const struct script *script, struct error
 	return result;
 }
 
+int tracer_attach_links(struct tracer *tracer, struct error *err)
+{
+	vec_for_each(binding, &tracer->plan->bindings)
+		loop_guard_file(tracer->loop, binding->site->image);
+	return links_attach(tracer->links, err);
+}
+
 int tracer_take_late_file(void *context, struct image *image, struct error *err)
 {
 	struct tracer *tracer = context;
@@ -286,7 +293,7 @@ int tracer_take_late_file(void *context, struct image *image, struct error *err)
 	if (!result)
 		result = load_new_groups(tracer, err);
 	if (!result)
-		result = links_attach(tracer->links, err);
+		result = tracer_attach_links(tracer, err);
 	return result ? result : 1;
 }
 

@@ -149,7 +149,7 @@ static int attach(struct tracer *tracer, struct error *err)
 	if (!result && tracer->stacks && stacks_fd(tracer->stacks) >= 0)
 		result = loop_watch(tracer->loop, stacks_fd(tracer->stacks), err);
 	if (!result)
-		result = links_attach(tracer->links, err);
+		result = tracer_attach_links(tracer, err);
 	return result || !tracer->scope.target->wait ? result : wait_for_files(tracer, err);
 }
 

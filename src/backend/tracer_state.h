@@ -31,5 +31,8 @@ struct tracer {
 	bool is_stopped, has_announced;
 };
 
+/* Guards the files of the plan, and attaches what was loaded. */
+int tracer_attach_links(struct tracer *tracer, struct error *err);
+
 /* A late_handler: has the client bind the file's sites, then compiles, loads and attaches them. */
 int tracer_take_late_file(void *context, struct image *image, struct error *err);

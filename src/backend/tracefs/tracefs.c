@@ -172,6 +172,8 @@ static int attach(struct tracefs *tracefs, struct error *err)
 	vec_for_each(cpu, &tracefs->samples.cpus)
 		if (!result)
 			result = loop_watch(tracefs->loop, cpu->fd, err);
+	vec_for_each(fetch, &tracefs->formats.sites)
+		loop_guard_file(tracefs->loop, fetch->site->image);
 	if (!result)
 		result = arming_start(&tracefs->arming, err);
 	tracefs->start_ns = clock_now();
