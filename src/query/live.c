@@ -17,7 +17,7 @@ struct live {
 	struct delivery *delivery;
 	struct shapes shapes;
 	struct column_values read;
-	bool owes_summary;
+	bool owes_summary, has_failed;
 };
 
 int live_new(struct selection *selection, struct live **live, struct error *err)
@@ -222,7 +222,7 @@ static int on_finished(void *context, struct error *err)
 	totals_explain_losses(&totals, live->query);
 	delivery_explain_losses(live->delivery, hits_per_count(live->query));
 	reconcile(live, &totals, &summary);
-	if (!summary.hits)
+	if (!summary.hits && !live->has_failed)
 		selection_explain_silence(live->selection);
 	closing = delivery_outcome(sink->finish(sink, &summary, result < 0 ? &later : err));
 	return result < 0 ? result : closing < 0 ? closing : 0;
@@ -244,6 +244,7 @@ int live_run(struct live *live, struct delivery *delivery, int *status, struct e
 
 	live->delivery = delivery;
 	result = tracer_run(live->tracer, &client, status, err);
+	live->has_failed = result < 0;
 	if (live->owes_summary)
 		on_finished(live, &later);
 	return result;
