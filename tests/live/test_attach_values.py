@@ -13,6 +13,11 @@ LAYOUTS = {
     "lld-gc": Program("attach/values.c", flags="-O2 -fuse-ld=lld -Wl,--gc-sections"),
     "high": Program("attach/values.c", flags="-O2 -Wl,-Ttext-segment=0x34fd200000"),
 }
+BY_VALUE = Program(flags="-O2", text="""
+    #include <sys/sdt.h>
+    struct { long x, y; } pair = { 3, 4 };
+    int main(void) { __asm__ volatile(STAP_PROBE_ASM(t, pair, 16@pair(%rip) -4@$7)); }""",
+                   arch="x86_64")
 STRINGS = Program("attach/strings.c")
 MIXED = Program("attach/mixed.c")
 SPELLED = Program("attach/spelled.c")
@@ -122,6 +127,13 @@ def test_a_bad_operand_costs_only_itself(t):
            for event in result.events],
           [([0, 7], []), ([5, 7], []), ([None, 7], ["arg0"]), ([None, 7], ["arg0"]),
            ([1, None, 3], ["arg1"])])
+
+
+@only_on("x86_64")
+def test_a_struct_by_value_is_marked(t):
+    [event] = t.attach("t:pair", "--", t.copy(BY_VALUE)).events
+    equal(event["args"], {"arg0": None, "arg1": 7})
+    assert "16-byte" in event["errors"]["arg0"]
 
 
 def test_spelled_operand_forms(t):

@@ -352,3 +352,11 @@ def test_too_many_maps_on_one_probe(t):
     equal(run(t, script(52), "--", t.copy(SUBJECT)).stdout.count("[5]: 1"), 52)
     refusal = run(t, script(53), "--", t.copy(SUBJECT), status=1).stderr
     assert "stdin:1:" in refusal and "more than 52 maps" in refusal
+
+
+@host_only
+def test_a_timer_fires_beside_an_idle_process(t):
+    idle = t.start("sleep", "600")
+    result = t.sdtrace("run", "-q", "-e", 'interval:ms:10 { print("tick"); exit(); }',
+                       "-p", idle.pid)
+    equal(result.stdout.split(), ["tick"])

@@ -27,6 +27,24 @@ __attribute__((noinline)) void fire(void) {
 }
 int main(void) { for (int i = 0; i < 3; i++, value++) fire(); printf("%02x\\n", site[0]); }
 """, arch="x86_64")
+# A call planted in the 5-byte nop would push over the word below the stack pointer.
+NOP5 = Program(name="nop5", text="""
+#include <stdio.h>
+
+extern const volatile unsigned char site[];
+__attribute__((noinline)) long fire(long n) {
+    __asm__ volatile("mov %0, -8(%%rsp); site: 990: nop; .byte 0x0f, 0x1f, 0x44, 0, 0\\n"
+        "mov -8(%%rsp), %0\\n"
+        ".pushsection .note.stapsdt, \\"\\", \\"note\\"; .balign 4; .4byte 8, 994f-993f, 3\\n"
+        ".asciz \\"stapsdt\\"; 993: .8byte 990b, 0, 0; .asciz \\"five\\", \\"hit\\"\\n"
+        ".asciz \\"-8@-8(%%rsp)\\"; 994: .balign 4; .popsection" : "+r"(n));
+    return n;
+}
+int main(void) {
+    for (long i = 0; i < 3; i++) printf("%ld ", fire(i));
+    printf("%02x %02x\\n", site[0], site[1]);
+}
+""", arch="x86_64", flags="-O2")
 
 
 @cases(ROUTES)
@@ -151,6 +169,13 @@ def test_ten_byte_nop(t):
         result = t.attach("ten:hit", *options, "--", program)
         equal(result.args, [{"arg0": 77}, {"arg0": 78}, {"arg0": 79}])
         equal(result.stdout, first_byte + "\n")
+
+
+@only_on("x86_64")
+def test_five_byte_nop_is_left_alone(t):
+    result = t.attach("five:hit", "--", t.copy(NOP5))
+    equal([args["arg0"] for args in result.args], [0, 1, 2])
+    equal(result.stdout, "0 1 2 cc 0f\n")
 
 
 @guest_only
