@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "base/bisect.h"
 #include "base/buffer.h"
 #include "target/function_match.h"
 
@@ -58,18 +59,13 @@ static uint64_t position_of(const struct body *body, uint64_t address)
 const struct instruction *body_at(const struct body *body, uint64_t address)
 {
 	uint64_t wanted = position_of(body, address);
+	size_t before =
+		vec_bisect(at, &body->instructions, position_of(body, at->address) < wanted);
 
-	for (size_t low = 0, high = body->instructions.count; low < high;) {
-		const struct instruction *middle = &body->instructions.items[(low + high) / 2];
-
-		if (middle->address == address)
-			return middle;
-		if (position_of(body, middle->address) < wanted)
-			low = (low + high) / 2 + 1;
-		else
-			high = (low + high) / 2;
-	}
-	return NULL;
+	if (before == body->instructions.count ||
+	    body->instructions.items[before].address != address)
+		return NULL;
+	return &body->instructions.items[before];
 }
 
 static void add_part(struct body *body, struct range range)

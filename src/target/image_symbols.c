@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/bisect.h"
 #include "base/compare.h"
 #include "target/image_private.h"
 
@@ -167,19 +168,12 @@ const struct symbol *image_function_at(struct image *image, uint64_t address)
 {
 	struct image_private *self = image_private(image);
 	const struct symbol *function;
-	size_t low = 0, high;
+	size_t before;
 
 	if (!self->has_functions)
 		index_functions(self);
-	for (high = self->functions.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (self->functions.items[middle]->address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	function = low ? self->functions.items[low - 1] : NULL;
+	before = vec_bisect(symbol, &self->functions, (*symbol)->address <= address);
+	function = before ? self->functions.items[before - 1] : NULL;
 	/* The nearest name is not enough: in a stripped file it belongs to some other function. */
 	return function && address - function->address < (function->size ?: 1) ? function : NULL;
 }
