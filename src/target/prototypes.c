@@ -3,27 +3,16 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "base/compare.h"
 #include "base/table.h"
+#include "target/dwarf_units.h"
 
 #define CLANG_VERSION "clang version "
 
-struct unit {
-	Dwarf_Die die;
-	bool is_indexed;
-};
-
-struct unit_range {
-	uint64_t start, end;
-	size_t unit;
-};
-
 struct prototypes {
 	const struct arch *arch;
-	Dwarf *dwarf;
-	VEC(struct unit) units;
-	VEC(struct unit_range) ranges; /* by start */
-	struct table functions;	       /* address to DIE, for the units indexed so far */
+	struct dwarf_units units;
+	struct table indexed_units;
+	struct table functions; /* address to DIE, for the units indexed so far */
 	struct arena arena;
 	const void *last_unit; /* of has_types() */
 	bool last_has_types;
@@ -49,38 +38,12 @@ uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t otherwise)
 	return dwarf_formflag(&attribute, &flag) ? otherwise : flag;
 }
 
-static int compare_ranges(const void *left, const void *right)
-{
-	const struct unit_range *a = left, *b = right;
-
-	return COMPARE(a->start, b->start);
-}
-
-static void index_units(struct prototypes *self)
-{
-	Dwarf_CU *unit = NULL;
-	Dwarf_Die die;
-
-	/* Split units are left alone: libdw would open whatever path the file names. */
-	while (!dwarf_get_units(self->dwarf, unit, &unit, NULL, NULL, &die, NULL)) {
-		Dwarf_Addr base, start, end;
-
-		for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
-			if (start)
-				vec_push(&self->ranges, { start, end, self->units.count });
-		vec_push(&self->units, { .die = die });
-	}
-	vec_sort(&self->ranges, compare_ranges);
-}
-
 struct prototypes *prototypes_new(struct image *image)
 {
 	struct prototypes *self = xcalloc(1, sizeof(*self));
 
 	self->arch = image->arch;
-	self->dwarf = image_dwarf(image);
-	if (self->dwarf)
-		index_units(self);
+	self->units = dwarf_units_index(image_dwarf(image));
 	return self;
 }
 
@@ -89,7 +52,7 @@ void prototypes_free(struct prototypes *prototypes)
 	if (!prototypes)
 		return;
 	vec_free(&prototypes->units);
-	vec_free(&prototypes->ranges);
+	table_free(&prototypes->indexed_units);
 	table_free(&prototypes->functions);
 	arena_free(&prototypes->arena);
 	free(prototypes);
@@ -108,23 +71,15 @@ static int index_function(Dwarf_Die *die, void *context)
 
 static Dwarf_Die *find_function(struct prototypes *self, uint64_t address)
 {
-	size_t low = 0;
-	struct unit *unit;
+	Dwarf_Die *unit = dwarf_units_find(&self->units, address);
+	struct table_entry *indexed;
 
-	for (size_t high = self->ranges.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (self->ranges.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low || address >= self->ranges.items[low - 1].end)
+	if (!unit)
 		return NULL;
-	unit = &self->units.items[self->ranges.items[low - 1].unit];
-	if (!unit->is_indexed)
-		dwarf_getfuncs(&unit->die, index_function, self, 0);
-	unit->is_indexed = true;
+	indexed = table_intern(&self->indexed_units, &unit->addr, sizeof(unit->addr));
+	if (!indexed->value)
+		dwarf_getfuncs(unit, index_function, self, 0);
+	indexed->value = unit;
 	return table_get(&self->functions, &address, sizeof(address));
 }
 
