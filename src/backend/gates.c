@@ -7,7 +7,8 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
+
+#include "target/process.h"
 
 #define GATE_RING_BYTES (256U << 10)
 
@@ -24,10 +25,7 @@ struct service {
 
 int arrival_open_memory(const struct arrival *arrival)
 {
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/mem", arrival->tid);
-	return open(path, O_RDWR | O_CLOEXEC);
+	return process_open_memory(arrival->tid, O_RDWR);
 }
 
 void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, uint64_t address,

@@ -19,7 +19,7 @@ struct arrival {
 	uint64_t load_bias, first_argument;
 };
 
-/* The waiting thread's memory, for reading and writing: a descriptor, or -1. */
+/* The waiting thread's memory, for reading and writing: a descriptor, or -errno. */
 int arrival_open_memory(const struct arrival *arrival);
 
 typedef int (*arrival_handler)(void *context, const struct arrival *arrival, struct error *err);

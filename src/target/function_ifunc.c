@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -110,11 +109,8 @@ static bool one_leads_to_another(struct file_code *code, const struct functions 
 static uint64_t read_word(pid_t pid, uint64_t address, size_t size)
 {
 	uint64_t word = 0;
-	char path[32];
-	int fd;
+	int fd = process_open_memory(pid, O_RDONLY);
 
-	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return 0;
 	if (pread(fd, &word, size, (off_t)address) != (ssize_t)size)

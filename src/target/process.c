@@ -17,14 +17,26 @@
 #define PROC_PATH_SIZE 96
 #define MAX_PROC_FILE (256 << 20)
 
-static int read_proc_file(pid_t pid, const char *name, struct buffer *contents)
+static int open_proc_file(pid_t pid, const char *name, int access)
 {
 	char path[PROC_PATH_SIZE];
 	int fd;
 
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? -errno : read_and_close(fd, MAX_PROC_FILE, contents);
+	fd = open(path, access | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+int process_open_memory(pid_t pid, int access)
+{
+	return open_proc_file(pid, "mem", access);
+}
+
+static int read_proc_file(pid_t pid, const char *name, struct buffer *contents)
+{
+	int fd = open_proc_file(pid, name, O_RDONLY);
+
+	return fd < 0 ? fd : read_and_close(fd, MAX_PROC_FILE, contents);
 }
 
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */

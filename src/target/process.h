@@ -36,6 +36,9 @@ void mappings_free(struct mappings *mappings);
 /* The very file that is mapped, though deleted, a memfd or in another namespace: fd or -errno. */
 int process_open_mapping(pid_t pid, const struct mapping *mapping);
 
+/* Its /proc/PID/mem, O_RDONLY or O_RDWR: fd or -errno. */
+int process_open_memory(pid_t pid, int access);
+
 /* The process's root as an O_PATH descriptor, or -errno. */
 int process_open_root(pid_t pid);
 
