@@ -106,8 +106,7 @@ void semaphores_repair(const struct plan *plan, const struct arrival *arrival)
 
 	if (memory < 0) {
 		notice("cannot raise the semaphores of %s in process %d, so its guarded probes "
-		       "will "
-		       "not fire there; run sdtrace as root",
+		       "will not fire there; run sdtrace as root",
 		       arrival->image->path, arrival->pid);
 		return;
 	}

@@ -65,8 +65,8 @@ static int finish(struct generator *g, const struct handler *handler)
 	if (count_maps(program) > MOST_MAPS - 12)
 		return span_error(handler->body->span, g->err,
 				  "the clauses on this probe use more than %d maps with keys; "
-				  "merge some, and "
-				  "tell their entries apart by one more part in the key",
+				  "merge some, and tell their entries apart by one more part in "
+				  "the key",
 				  MOST_MAPS - 12);
 	if (g->area->frame_size + g->area->record_room > LARGEST_SLOT)
 		return span_error(

@@ -118,10 +118,9 @@ static void tell_shadowed_semaphores(const struct sites *sites)
 	vec_for_each(site, sites) {
 		if (!(*site)->semaphore_is_shadowed)
 			continue;
-		notice("the kernel misplaces the semaphores of %s, as lld linked it, in a process "
-		       "that loads it from now on, and guarded probes will not fire there; use -p "
-		       "on "
-		       "a running one, or --backend bpf",
+		notice("the kernel misplaces the semaphores of %s, as lld linked it, in a "
+		       "process that loads it from now on, and guarded probes will not fire "
+		       "there; use -p on a running one, or --backend bpf",
 		       (*site)->image->path);
 		return;
 	}

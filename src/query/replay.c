@@ -238,8 +238,7 @@ static void explain_losses(const struct replay *replay)
 
 	if (recording->is_cut)
 		notice("the recording was cut short, as by kill -9 or a full disk; every whole "
-		       "event "
-		       "is reported, but not how many hits were filtered or lost");
+		       "event is reported, but not how many hits were filtered or lost");
 	if (recording->lost)
 		notice("lost %" PRIu64 " of the hits while recording%s; record again with a larger "
 		       "--buffer-size, or a --filter",

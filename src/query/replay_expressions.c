@@ -174,8 +174,8 @@ static bool get_builtin(void *context, enum builtin builtin, struct eval_value *
 		expressions->failure = error_set(
 			expressions->err, EINVAL,
 			"besides its arguments, a recorded event has only pid, tid, comm, probe "
-			"and "
-			"nsecs(monotonic); give this expression to 'record' or 'attach' instead");
+			"and nsecs(monotonic); give this expression to 'record' or 'attach' "
+			"instead");
 	return !expressions->failure;
 }
 

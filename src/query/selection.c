@@ -219,8 +219,7 @@ static const char *likely_reason(const struct target_options *target)
 		return "No traced process reached them after they were attached.";
 	if (target->command || target->pid || target->cgroup)
 		return "The target did not reach them while it was traced. If it loads another "
-		       "copy "
-		       "of the file later, add --wait.";
+		       "copy of the file later, add --wait.";
 	return "No process reached them. One in a container, or one started before an upgrade, "
 	       "uses another copy of the file; name it with -p PID.";
 }
@@ -243,8 +242,7 @@ void selection_explain_silence(const struct selection *selection)
 
 	if (!selection_site_count(selection)) {
 		notice("no hits: no file that was loaded meanwhile has such a probe; check the "
-		       "name "
-		       "with 'sdtrace list FILE'");
+		       "name with 'sdtrace list FILE'");
 		return;
 	}
 	vec_for_each(choice, &selection->choices) {

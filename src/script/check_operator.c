@@ -58,9 +58,8 @@ static struct node *apply_to_integers(struct checker *checker, enum operation op
 	if (operation == OP_LESS && left->kind == NODE_RETVAL && !left->type->is_signed &&
 	    is_literal(right) && !right->number)
 		front_warn(checker->front, checker->span,
-			   "retval is unsigned, so it is never below 0; cast it to the function's "
-			   "type, "
-			   "as in (int32)retval");
+			   "retval is unsigned, so it is never below 0; cast it to the "
+			   "function's type, as in (int32)retval");
 	if (is_shift)
 		type = type_integer(right->type->size > left->type->size ? right->type->size
 									 : left->type->size,

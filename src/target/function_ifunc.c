@@ -179,8 +179,7 @@ const char *ifunc_implementations(struct file_code *code, const struct function 
 	body_free(&body);
 	if (resolution.mentions_vdso)
 		return "it is an IFUNC that leads to the kernel's vDSO, where no probe can go; "
-		       "probe "
-		       "a caller";
+		       "probe a caller";
 	if (!found->functions.count)
 		return "it is an IFUNC whose implementations cannot be found; name one of them";
 	return NULL;
