@@ -73,6 +73,16 @@ int delivery_show(struct delivery *delivery, struct rows *rows, uint64_t time_ns
 	return delivery_outcome(result ? result : sink->flush(sink, err));
 }
 
+int delivery_finish(struct delivery *delivery, const struct summary *summary, int result,
+		    struct error *err)
+{
+	struct sink *sink = delivery->sink;
+	struct error later;
+	int closing = delivery_outcome(sink->finish(sink, summary, result < 0 ? &later : err));
+
+	return result < 0 ? result : closing < 0 ? closing : 0;
+}
+
 void delivery_account(const struct delivery *delivery, unsigned int weight, struct summary *summary)
 {
 	uint64_t lost = delivery->lost_keys + delivery->lost_grep;

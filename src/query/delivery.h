@@ -40,5 +40,9 @@ void delivery_account(const struct delivery *delivery, unsigned int weight,
 void delivery_explain_losses(const struct delivery *delivery, unsigned int weight);
 void explain_full_table(const struct query *query, uint64_t lost);
 
+/* Finishes the sink, also after a failure. Returns the first failure: `result`, or the sink's. */
+int delivery_finish(struct delivery *delivery, const struct summary *summary, int result,
+		    struct error *err);
+
 /* What a sink's result means for the run: a reader that has gone ends it without an error. */
 int delivery_outcome(int sink_result);

@@ -209,11 +209,9 @@ static void reconcile(const struct live *live, const struct totals *totals, stru
 static int on_finished(void *context, struct error *err)
 {
 	struct live *live = context;
-	struct sink *sink = live->delivery->sink;
 	struct summary summary;
 	struct totals totals;
-	struct error later;
-	int result = totals_read(&live->translation, live->tracer, &totals, err), closing;
+	int result = totals_read(&live->translation, live->tracer, &totals, err);
 
 	live->owes_summary = false;
 	summary = summarize(live, &totals);
@@ -224,8 +222,7 @@ static int on_finished(void *context, struct error *err)
 	reconcile(live, &totals, &summary);
 	if (!summary.hits && !live->has_failed)
 		selection_explain_silence(live->selection);
-	closing = delivery_outcome(sink->finish(sink, &summary, result < 0 ? &later : err));
-	return result < 0 ? result : closing < 0 ? closing : 0;
+	return delivery_finish(live->delivery, &summary, result, err);
 }
 
 int live_run(struct live *live, struct delivery *delivery, int *status, struct error *err)

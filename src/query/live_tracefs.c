@@ -180,10 +180,8 @@ static int on_tick(void *context, struct error *err)
 static int on_finished(void *context, struct error *err)
 {
 	struct live_tracefs *live = context;
-	struct sink *sink = live->delivery->sink;
 	struct summary summary = summarize(live);
-	int result = live->delivery->rows ? show_aggregate(live, true, err) : 0, closing;
-	struct error later;
+	int result = live->delivery->rows ? show_aggregate(live, true, err) : 0;
 
 	if (tracefs_lost(live->tracefs))
 		notice("lost %" PRIu64 " of the hits because they came faster than they could be "
@@ -192,8 +190,7 @@ static int on_finished(void *context, struct error *err)
 	delivery_explain_losses(live->delivery, 1);
 	if (!summary.hits)
 		selection_explain_silence(live->selection);
-	closing = delivery_outcome(sink->finish(sink, &summary, result < 0 ? &later : err));
-	return result < 0 ? result : closing < 0 ? closing : 0;
+	return delivery_finish(live->delivery, &summary, result, err);
 }
 
 int live_tracefs_run(struct live_tracefs *live, struct delivery *delivery, int *status,

@@ -269,6 +269,5 @@ int replay_run(struct replay *replay, struct sink *sink, struct error *err)
 	summary = summarize(replay);
 	/* What follows a fault is not in the figures, just as if the file ended there. */
 	summary.is_cut |= result < 0;
-	closing = delivery_outcome(sink->finish(sink, &summary, result < 0 ? &later : err));
-	return result < 0 ? result : closing < 0 ? closing : 0;
+	return delivery_finish(&replay->delivery, &summary, result, err);
 }
