@@ -216,7 +216,7 @@ def test_a_file_is_not_overwritten_under_its_probes(t, backend):
     tracer = t.start_attach("--backend", backend, f"{actor}:actor:hit", "-p",
                             t.start("sleep", "600").pid)
     actor.write_bytes(actor.read_bytes())
-    equal(state_of(launch(t, actor, "state", "after"), "after"), UNTOUCHED)
+    equal(t.run(actor, "state", "after").stdout, f"after: {UNTOUCHED}\n")
     tracer.wait(1)
     assert "opened for writing" in tracer.stderr
     equal(tracer.summary["hits"], 0)
