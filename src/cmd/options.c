@@ -306,7 +306,6 @@ static int complete(enum option_set command, struct options *options, struct err
 	options->target.inspect_only = command == FOR_EXPLAIN;
 	options->sink.aggregates = options->query.aggregates;
 	options->sink.has_stacks = options->query.has_stack;
-	options->sink.has_spans = options->query.prints_spans;
 	options->sink.spans_overlap = options->query.pair_by;
 	options->sink.has_interval = options->tracer.loop.interval_ns != 0;
 	options->sink.wall_offset_ns = (int64_t)(clock_read(CLOCK_REALTIME) - clock_now());

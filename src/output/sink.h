@@ -22,7 +22,7 @@ struct sink {
 struct sink_options {
 	const char *format; /* -f, or NULL for text */
 	const char *path;   /* -o, or NULL for standard output */
-	bool aggregates, has_stacks, has_interval, has_spans;
+	bool aggregates, has_stacks, has_interval;
 	bool spans_overlap;	/* --pair-by: the spans of a thread need not nest */
 	bool is_replay;		/* of a recording: nothing is being attached now */
 	int64_t wall_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
