@@ -131,7 +131,7 @@ static int define_tap(struct events *events, const struct batch *batch, const st
 
 	if (is_new) {
 		definitions_new_event(&events->definitions);
-		vec_push(&events->all, (struct event){
+		vec_push(&events->all, (struct defined_event){
 					       .program = batch->program,
 					       .cookie = batch->cookies < 0 ? tap->cookie : number,
 					       .site = tap->site,
@@ -165,7 +165,7 @@ int events_define(struct events *events, const struct batch *batch, struct error
 }
 
 /* Being open is enough to plant the probe and run the program: nothing is counted or sampled. */
-static int open_disabled(const struct event *event, struct perf_event_attr attr, pid_t tid)
+static int open_disabled(const struct defined_event *event, struct perf_event_attr attr, pid_t tid)
 {
 	attr.type = PERF_TYPE_TRACEPOINT;
 	attr.config = event->id;
@@ -174,7 +174,7 @@ static int open_disabled(const struct event *event, struct perf_event_attr attr,
 }
 
 /* Never through an inherited event: the first heir to exit would take the program with it. */
-static int link_event(struct events *events, struct event *event, pid_t tid)
+static int link_event(struct events *events, struct defined_event *event, pid_t tid)
 {
 	int fd = open_disabled(event, (struct perf_event_attr){ 0 }, tid);
 
@@ -187,8 +187,8 @@ static int link_event(struct events *events, struct event *event, pid_t tid)
 	return 0;
 }
 
-static int open_event(struct events *events, struct event *event, struct perf_event_attr attr,
-		      pid_t tid)
+static int open_event(struct events *events, struct defined_event *event,
+		      struct perf_event_attr attr, pid_t tid)
 {
 	int fd = event->is_linked ? 0 : link_event(events, event, tid);
 
@@ -201,7 +201,7 @@ static int open_event(struct events *events, struct event *event, struct perf_ev
 	return 0;
 }
 
-int events_open_wide(struct events *events, struct event *event, struct error *err)
+int events_open_wide(struct events *events, struct defined_event *event, struct error *err)
 {
 	int result = event->is_linked ? open_event(events, event, (struct perf_event_attr){ 0 }, -1)
 				      : link_event(events, event, -1);

@@ -13,7 +13,7 @@ struct batch {
 	int cookies; /* the map from event and page offset to cookie, or -1 for a tap an event */
 };
 
-struct event {
+struct defined_event {
 	int id; /* in tracefs */
 	int program;
 	uint64_t cookie;
@@ -27,7 +27,7 @@ struct events {
 	struct loader *loader;
 	struct scope *scope;
 	struct definitions definitions;
-	VEC(struct event) all;
+	VEC(struct defined_event) all;
 	struct descriptors fds; /* to be closed before events_release() */
 };
 
@@ -40,7 +40,7 @@ int events_define(struct events *events, const struct batch *batch, struct error
 /* Arms the events from `first` on in the scope's tasks, present and future. May give -EMFILE. */
 int events_open_narrow(struct events *events, size_t first, struct error *err);
 /* Arms an event in every process. */
-int events_open_wide(struct events *events, struct event *event, struct error *err);
+int events_open_wide(struct events *events, struct defined_event *event, struct error *err);
 void events_release(struct events *events);
 
 /* Runs a program on a perf event, whose descriptor it takes over. Returns the link's, or -errno. */
