@@ -94,7 +94,8 @@ static const char *use_thread_local(const struct operand_file *file, struct oper
 		return "is not thread-local";
 	if (!file->is_program && use != USE_BLOCK_OFFSET)
 		return "has no fixed place in a library's thread-local storage";
-	/* In a program the linker turns code that finds the block into code that finds the thread.
+	/*
+	 * In a program the linker turns code that finds the block into code that finds the thread.
 	 */
 	add_offset(operand,
 		   file->is_program ? thread_offset(file, symbol->address) : symbol->address);

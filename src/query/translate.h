@@ -36,7 +36,8 @@ static inline bool has_separate_sum(const struct query *query)
 	return query->sum && query->hist && strcmp(query->sum, query->hist) != 0;
 }
 
-/* Of an event: the time, the columns, then --sum, --hist or a span's duration. Of a map: its key.
+/*
+ * Of an event: the time, the columns, then --sum, --hist or a span's duration. Of a map: its key.
  */
 struct layout {
 	uint32_t index;

@@ -10,7 +10,8 @@ struct recorder_options {
 	int64_t wall_offset_ns;
 	bool has_stacks, has_lines;
 
-	/* With --stack=raw, when events have a `sample`: stacks_next_raw_file() and its argument.
+	/*
+	 * With --stack=raw, when events have a `sample`: stacks_next_raw_file() and its argument.
 	 */
 	const struct raw_file *(*next_raw_file)(struct stacks *stacks);
 	struct stacks *stacks;

@@ -1,4 +1,5 @@
-/* What a name or a call means: a macro's parameter, a definition, a macro, a builtin, an argument.
+/*
+ * What a name or a call means: a macro's parameter, a definition, a macro, a builtin, an argument.
  */
 #include "script/builtins.h"
 

@@ -56,7 +56,8 @@ static const char *scan_conversion(const char *at, struct conversion *conversion
 	if (conversion->letter == 'r' && is_one_of(*at, "xh"))
 		conversion->variant = *at++;
 
-	/* In "5% free" and "9% of" the space is no flag: it only means something before a number.
+	/*
+	 * In "5% free" and "9% of" the space is no flag: it only means something before a number.
 	 */
 	if ((conversion->flags & CONVERSION_SPACE) &&
 	    (!is_one_of(conversion->letter, "di" FLOAT_LETTERS) ||

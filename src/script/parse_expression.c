@@ -325,7 +325,8 @@ static struct syntax_node *parse_postfix(struct parser *parser)
 	}
 }
 
-/* An unknown name is taken for a type where nothing else could follow, to say that it is unknown.
+/*
+ * An unknown name is taken for a type where nothing else could follow, to say that it is unknown.
  */
 static bool sees_cast(struct parser *parser)
 {

@@ -1,4 +1,5 @@
-/* Which compilation unit has an address. libdw's own lookup needs .debug_aranges; clang has none.
+/*
+ * Which compilation unit has an address. libdw's own lookup needs .debug_aranges; clang has none.
  */
 #pragma once
 

@@ -53,7 +53,8 @@ struct site {
 	 */
 	bool semaphore_is_shadowed;
 
-	/* A return site with this set is a kernel uretprobe; without, it is a return instruction.
+	/*
+	 * A return site with this set is a kernel uretprobe; without, it is a return instruction.
 	 */
 	bool uses_trampoline;
 	/* Attached only to raise its semaphore: no code runs and no hit is counted. */
@@ -65,7 +66,8 @@ struct site {
 	size_t argument_count;
 	struct argument retval; /* SITE_RETURN */
 
-	/* C definitions of the types in c_type, for scripts; shared by the image's sites. Or NULL.
+	/*
+	 * C definitions of the types in c_type, for scripts; shared by the image's sites. Or NULL.
 	 */
 	const char *c_definitions;
 };
