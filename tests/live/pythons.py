@@ -50,6 +50,7 @@ cd source
 sed -i 's/$CC --print-multiarch/true/' configure
 ./configure -q CC="$MUSL_CC" OPT='-O0 -DNDEBUG' READELF=${{TOOLS}}readelf --host=$ARCH-linux-musl \\
     --build=$(uname -m)-linux-gnu --with-build-python=python3.11 --disable-ipv6 \\
+    LDFLAGS=-L$($CC -print-sysroot)/lib/$ARCH-linux-musl \\
     ac_cv_file__dev_ptmx=no ac_cv_file__dev_ptc=no
 make -s python
 mv python ../bin

@@ -5,10 +5,15 @@ import time
 
 import probe
 
+
+def f1(hits):
+    for _ in range(hits):
+        probe.hit(0)
+
+
 hits, frames = map(int, sys.argv[1:])
 # One function calls the next; this module's own frame is the outermost.
-exec("def f1(hits):\n    for _ in range(hits):\n        probe.hit(0)\n" +
-     "".join(f"def f{n}(hits):\n    f{n - 1}(hits)\n" for n in range(2, frames)))
+exec("".join(f"def f{n}(hits):\n    f{n - 1}(hits)\n" for n in range(2, frames)))
 outermost = globals()[f"f{frames - 1}"]
 for _ in range(100):
     outermost(1)

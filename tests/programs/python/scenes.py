@@ -1,5 +1,5 @@
-"""scenes.py SCENE...: reaches the probe in many ways. Before each hit it prints the hit's number and
-what Python's own traceback module finds there."""
+"""scenes.py SCENE...: reaches the probe in many ways. Before each hit it prints the hit's number
+and what Python's own traceback module finds there."""
 
 import itertools
 import json
