@@ -52,7 +52,7 @@ def check(events, output, ends=("complete",)):
     for event in events:
         equal(python_frames(event["stack"]), expected[event["args"]["number"]])
         check_places(event["stack"])
-        assert event["stack_end"] in ends, event
+        assert event["stack_end"] in ends, (event["stack_end"], event["stack"][-3:])
 
 
 def check_command(t, python, scenes=ALL, ends=("complete",), **options):
@@ -112,7 +112,9 @@ def test_every_scene_in_a_guest(t):
 @full_only
 @timeout(1200)
 def test_musl(t):
-    check_command(t, MUSL.folder(ARCH) / MUSL.name, ends=("complete", "no unwind information"))
+    """musl has no CFI, so native walks may stop in the code that starts a program or thread."""
+    check_command(t, MUSL.folder(ARCH) / MUSL.name,
+                  ends=("complete", "no unwind information", "the next address is not in code"))
 
 
 @host_only
