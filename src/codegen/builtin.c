@@ -3,9 +3,6 @@
 
 #include "codegen/generator.h"
 
-/* The unwinder needs nearly all of the kernel's 8 call frames. */
-#define DEEPEST_STACK_LOOP 1
-
 enum half {
 	WHOLE,
 	LOW_HALF,
@@ -247,16 +244,28 @@ static void gen_prefix(struct generator *g, const struct node *node, uint32_t pl
 
 static void gen_stack(struct generator *g, const struct node *node, uint32_t place)
 {
-	if (g->scope.in_map_loop || g->scope.depth > DEEPEST_STACK_LOOP)
-		gen_refuse(g, node->span,
-			   "a stack cannot be taken in a loop over a map, or in nested "
-			   "loops; put it in a variable first");
+	for (const struct early_stack *early = g->scope.early_stacks; early; early = early->next)
+		if (early->node == node)
+			return frame_copy(g, place, early->place, node->type);
 	emit_load(&g->as, 8, R1, R10, SAVED_CONTEXT);
 	frame_address(g, R2, place);
 	emit_number(&g->as, R3, node->type->stack_frames);
 	emit_number(&g->as, R4, node->type->stack_mode | g->scope.body->stack_flags);
 	frame_load(g, R5, HIT(slot));
 	emit_call(&g->as, "stack_capture");
+}
+
+void gen_early_stacks(struct generator *g, const struct node *node)
+{
+	struct early_stack *early;
+
+	for (size_t i = 0; i < node->child_count; i++)
+		gen_early_stacks(g, node->children[i]);
+	if (node->kind != NODE_CALL || node->builtin != BUILTIN_STACK)
+		return;
+	early = arena_new(&g->plan->layout->arena, struct early_stack);
+	*early = (struct early_stack){ node, gen_place(g, node), g->scope.early_stacks };
+	g->scope.early_stacks = early;
 }
 
 static void gen_on_scalar(struct generator *g, const struct node *node, const char *routine,

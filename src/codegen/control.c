@@ -284,15 +284,19 @@ static void run_map_loop(struct generator *g, const struct node *loop, uint32_t 
 static void gen_loop(struct generator *g, const struct node *loop)
 {
 	uint32_t words = frame_take(g, LOOP_SIZE);
+	const struct early_stack *outer_stacks = g->scope.early_stacks;
 	struct survey survey = { 0 };
 
 	survey_add(&survey, loop);
+	if (survey.needs_context && !g->scope.depth)
+		gen_early_stacks(g, loop);
 	if (survey.returns)
 		frame_store_number(g, HIT(has_returned), 0);
 	if (is_over_map(loop))
 		run_map_loop(g, loop, words, &survey);
 	else
 		run_counted_loop(g, loop, words, &survey);
+	g->scope.early_stacks = outer_stacks;
 	if (survey.returns) {
 		frame_load(g, R0, HIT(has_returned));
 		emit_jump_if_number(&g->as, BPF_JNE, R0, 0, g->scope.on_return);

@@ -52,12 +52,20 @@ struct body {
 	uint32_t *doubts; /* by variable: a place that says that it came from a failed read, or 0 */
 };
 
+/* A stack that was taken before the loop which uses it. */
+struct early_stack {
+	const struct node *node;
+	uint32_t place;
+	const struct early_stack *next;
+};
+
 /* What holds at one point of the code. */
 struct scope {
 	const struct body *body;
 	uint32_t free_place;
 	unsigned int depth; /* of calls */
 	bool in_map_loop, in_part;
+	const struct early_stack *early_stacks;
 	struct label *on_break, *on_continue, *on_return;
 };
 
@@ -143,6 +151,8 @@ void gen_convert(struct generator *g, const struct node *node, uint32_t place);
 enum number_form number_form(const struct type *type);
 
 /* builtin.c */
+/* Takes each stack below the node now: the unwinder needs all of the kernel's call frames. */
+void gen_early_stacks(struct generator *g, const struct node *node);
 /* Calls a routine that reads the target's memory, or its twin that does not sleep. */
 void gen_call_reader(struct generator *g, const char *routine);
 bool builtin_can_write_field(const struct node *node);
