@@ -17,6 +17,7 @@
 
 #include "backend/events.h"
 #include "backend/sharing.h"
+#include "base/clock.h"
 
 #define OPENING_PASSES 4
 #define EVERY_PROCESS (-1)
@@ -221,7 +222,8 @@ void arming_note_task(struct arming *arming, const struct task_record *record)
 	bool is_followed = !arming->target->no_follow || record->pid == record->parent_pid;
 
 	if (record->header.type == PERF_RECORD_EXIT)
-		arming->has_risky_exit |= arming->safety == PROBES_ARE_AT_RISK;
+		arming->has_risky_exit |= arming->safety == PROBES_ARE_AT_RISK ||
+					  record->time_ns <= arming->risk_ended_ns;
 	else if (arming->safety == PROBES_NEED_WATCHING && is_followed &&
 		 !is_first_thread(arming, (pid_t)record->parent_tid))
 		arming->safety = PROBES_ARE_AT_RISK;
@@ -229,14 +231,21 @@ void arming_note_task(struct arming *arming, const struct task_record *record)
 
 int arming_update(struct arming *arming, struct error *err)
 {
-	if (arming->safety != PROBES_ARE_AT_RISK)
-		return 0;
-	notice("every process that maps the probed files now takes the traps, though only the "
-	       "target's hits count: this kernel could lose the probes in the target's "
-	       "grandchildren");
-	if (arming->has_risky_exit)
+	int result = 0;
+
+	if (arming->safety == PROBES_ARE_AT_RISK) {
+		notice("every process that maps the probed files now takes the traps, though only "
+		       "the target's hits count: this kernel could lose the probes in the target's "
+		       "grandchildren");
+		result = hold_everywhere(arming, err);
+		arming->risk_ended_ns = clock_now();
+	}
+	if (arming->has_risky_exit) {
 		notice("a process ended before that change was made, so some hits may be missing");
-	return hold_everywhere(arming, err);
+		arming->has_risky_exit = false;
+		arming->risk_ended_ns = 0;
+	}
+	return result;
 }
 
 /* An event hangs up when its thread and all that inherited it have exited. */

@@ -25,6 +25,7 @@ struct arming {
 		PROBES_ARE_AT_RISK,
 	} safety;
 	bool has_risky_exit;
+	uint64_t risk_ended_ns; /* records come late, so an exit before this may yet be heard of */
 };
 
 /* A COMMAND's hits count from its exec. Release the arming either way. */
