@@ -3,41 +3,20 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "target/dwarf_units.h"
+
 #define MAX_SCOPE_DEPTH 256
 
-struct unit_range {
-	uint64_t start, end;
-	Dwarf_Die unit;
-};
-
 struct lines {
-	VEC(struct unit_range) ranges; /* clang writes no .debug_aranges */
+	struct dwarf_units units;
 	struct arena paths;
 };
-
-static int compare_ranges(const void *left, const void *right)
-{
-	const struct unit_range *a = left, *b = right;
-
-	return (a->start > b->start) - (a->start < b->start);
-}
 
 struct lines *lines_new(struct image *image)
 {
 	struct lines *lines = xcalloc(1, sizeof(*lines));
-	Dwarf *dwarf = image_dwarf(image);
-	Dwarf_CU *unit = NULL;
-	struct unit_range range;
 
-	while (dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &range.unit, NULL)) {
-		Dwarf_Addr base;
-
-		for (ptrdiff_t at = 0;
-		     (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;)
-			if (range.start && range.start < range.end) /* 0: discarded code */
-				vec_push(&lines->ranges, range);
-	}
-	vec_sort(&lines->ranges, compare_ranges);
+	lines->units = dwarf_units_index(image_dwarf(image));
 	return lines;
 }
 
@@ -45,26 +24,9 @@ void lines_free(struct lines *lines)
 {
 	if (!lines)
 		return;
-	vec_free(&lines->ranges);
+	vec_free(&lines->units);
 	arena_free(&lines->paths);
 	free(lines);
-}
-
-static Dwarf_Die *find_unit(struct lines *lines, uint64_t address)
-{
-	size_t low = 0, high = lines->ranges.count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (lines->ranges.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low || address >= lines->ranges.items[low - 1].end)
-		return NULL;
-	return &lines->ranges.items[low - 1].unit;
 }
 
 static bool can_hold_functions(int tag)
@@ -128,7 +90,7 @@ static const char *full_path(struct lines *lines, Dwarf_Die *unit, const char *p
 
 void lines_at(struct lines *lines, uint64_t address, struct source_places *places)
 {
-	Dwarf_Die *unit = find_unit(lines, address), scopes[MAX_SCOPE_DEPTH];
+	Dwarf_Die *unit = dwarf_units_find(&lines->units, address), scopes[MAX_SCOPE_DEPTH];
 	Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address) : NULL;
 	struct source_place place = { 0 };
 	Dwarf_Files *files;
