@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/bisect.h"
+#include "base/open.h"
 #include "target/watch.h"
 
 struct mapped_file {
@@ -177,8 +179,8 @@ static int compare_objects(const void *left, const void *right)
 static const struct symbol *object_at(struct mapped_file *file, uint64_t address)
 {
 	struct symbols symbols = image_symbols(file->image);
-	size_t low = 0, high;
 	const struct symbol *found;
+	size_t before;
 
 	if (!file->has_objects) {
 		vec_for_each(symbol, &symbols)
@@ -187,15 +189,8 @@ static const struct symbol *object_at(struct mapped_file *file, uint64_t address
 		vec_sort(&file->objects, compare_objects);
 		file->has_objects = true;
 	}
-	for (high = file->objects.count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (file->objects.items[middle]->address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	found = low ? file->objects.items[low - 1] : NULL;
+	before = vec_bisect(object, &file->objects, (*object)->address <= address);
+	found = before ? file->objects.items[before - 1] : NULL;
 	return found && address - found->address < found->size ? found : NULL;
 }
 

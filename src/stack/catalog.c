@@ -50,7 +50,8 @@ void code_set_image(struct code *code, struct image *image, bool owns_image)
 		fstat(image->fd, &code->status);
 }
 
-bool same_contents(const struct stat *a, const struct stat *b)
+/* Whether two looks at a file show the same contents, as far as that can be told. */
+static bool same_contents(const struct stat *a, const struct stat *b)
 {
 	return a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
 	       a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;

@@ -38,8 +38,6 @@ void catalog_free(struct catalog *catalog);
 struct code *catalog_add(struct catalog *catalog, uint32_t id, const char *path);
 void code_set_image(struct code *code, struct image *image, bool owns_image);
 
-/* Whether two looks at a file show the same contents, as far as that can be told. */
-bool same_contents(const struct stat *a, const struct stat *b);
 /* False once the file has been written to: what has not been read by then is lost. */
 bool code_is_intact(const struct code *code);
 

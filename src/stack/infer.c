@@ -3,6 +3,9 @@
 #include <gelf.h>
 #include <string.h>
 
+#include "base/bisect.h"
+#include "base/compare.h"
+#include "base/cstring.h"
 #include "stack/flow.h"
 
 #define FUNCTION_ALIGNMENT 16
@@ -59,7 +62,7 @@ static int compare_addresses(const void *left, const void *right)
 {
 	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
 
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 /* Nothing calls the cold part of a function: it runs in the frame of the rest. */
@@ -75,17 +78,7 @@ static void list_functions(struct inference *inference)
 
 static size_t functions_below(const struct inference *inference, uint64_t address)
 {
-	size_t low = 0, high = inference->functions.count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (inference->functions.items[middle] < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return vec_bisect(start, &inference->functions, *start < address);
 }
 
 static void follow(struct inference *inference, const uint8_t *bytes, uint64_t start, uint64_t end)
@@ -176,7 +169,7 @@ static void infer_plt(const struct inference *inference, const char *name, const
 
 static bool is_plt(const char *name)
 {
-	return !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt");
+	return has_prefix(name, ".plt") || !strcmp(name, ".iplt");
 }
 
 /* Most gaps are the padding between two functions, and are not worth reading. */
@@ -209,7 +202,7 @@ static bool starts_processes(struct image *image)
 {
 	const struct dynamic_info *info = image_dynamic(image);
 
-	return info->is_program || (info->soname && !strncmp(info->soname, "ld-", 3));
+	return info->is_program || (info->soname && has_prefix(info->soname, "ld-"));
 }
 
 void infer_rules(struct image *image, const struct code_gaps *gaps, const struct rule_sink *sink)

@@ -4,6 +4,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
+#include "base/open.h"
 #include "base/table.h"
 
 #define KERNEL_MINOR_BITS 20
@@ -107,7 +109,7 @@ static const char *mounted_path(char *line, const char *device, const char *path
 	folder = next_field(&line);
 	if (!strcmp(root, "/"))
 		root = "";
-	if (strncmp(path, root, strlen(root)) != 0)
+	if (!has_prefix(path, root))
 		return NULL;
 	path += strlen(root);
 	if (*path && *path != '/')

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/open.h"
 #include "stack/identity.h"
 #include "stack/names.h"
 #include "stack/raw.h"

@@ -5,6 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/open.h"
 #include "base/table.h"
 #include "target/process.h"
 
@@ -58,10 +60,9 @@ static void read_identity(struct perf_map *map, pid_t *pid)
 struct perf_map *perf_map_new(pid_t pid, uint64_t start_ns)
 {
 	struct perf_map *map = xcalloc(1, sizeof(*map));
-	struct timespec uptime;
+	time_t uptime = (time_t)(clock_now() / SECOND_NS);
 
-	clock_gettime(CLOCK_MONOTONIC, &uptime);
-	map->not_before = time(NULL) - (uptime.tv_sec - (time_t)(start_ns / 1000000000)) - 2;
+	map->not_before = time(NULL) - (uptime - (time_t)(start_ns / SECOND_NS)) - 2;
 	map->fd = -1;
 	map->owner = ANY_OWNER;
 	map->root_fd = process_open_root(pid);

@@ -4,6 +4,7 @@
 #include <gelf.h>
 #include <string.h>
 
+#include "base/cstring.h"
 #include "stack/python_layouts.h"
 
 #define LOOP_NAME "_PyEval_EvalFrameDefault"
@@ -21,7 +22,7 @@ static const struct {
 
 bool is_python_loop(const char *function)
 {
-	return function && !strncmp(function, LOOP_NAME, strlen(LOOP_NAME));
+	return function && has_prefix(function, LOOP_NAME);
 }
 
 static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
@@ -38,7 +39,7 @@ static bool brings_code(const char *function)
 					      "popen", "dlopen",  "dlmopen" };
 
 	for (size_t i = 0; function && i < ARRAY_SIZE(starts); i++)
-		if (!strncmp(function, starts[i], strlen(starts[i])))
+		if (has_prefix(function, starts[i]))
 			return true;
 	return false;
 }

@@ -11,6 +11,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/cstring.h"
+#include "base/open.h"
 #include "stack/addresses.h"
 #include "stack/identity.h"
 #include "stack/inbox.h"
@@ -87,8 +89,8 @@ static struct code *adopt_file(struct stacks *stacks, uint32_t id, struct locate
 		if (!image_open_fd(file.fd, file.path, file.root_fd, &image, &ignored))
 			code_set_image(code, image, true);
 		else /* some JIT compilers keep their code in a memfd */
-			code->is_generated = !strncmp(file.path, "/memfd:", 7) ||
-					     !strncmp(file.path, "/dev/zero", 9);
+			code->is_generated = has_prefix(file.path, "/memfd:") ||
+					     has_prefix(file.path, "/dev/zero");
 	}
 	if (file.root_fd >= 0)
 		close(file.root_fd);

@@ -3,6 +3,7 @@
 #include <gelf.h>
 #include <string.h>
 
+#include "base/compare.h"
 #include "stack/cfi.h"
 #include "stack/infer.h"
 
@@ -143,7 +144,7 @@ static int compare_pieces(const void *left, const void *right)
 {
 	const struct piece *a = left, *b = right;
 
-	return (a->start > b->start) - (a->start < b->start);
+	return COMPARE(a->start, b->start);
 }
 
 static void infer(struct builder *builder, const struct rule_sink *sink)
