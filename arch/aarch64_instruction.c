@@ -1,6 +1,7 @@
 /* The kernel's side of these rules is in arch/arm64/kernel/probes/decode-insn.c. */
 #include <string.h>
 
+#include "arch/aarch64_fields.h"
 #include "arch/instruction.h"
 
 enum {
@@ -8,16 +9,6 @@ enum {
 	LINK = 30,
 	SP = 31, /* or the zero register */
 };
-
-static uint32_t field(uint32_t word, unsigned low, unsigned count)
-{
-	return word >> low & ((1U << count) - 1);
-}
-
-static int64_t signed_field(uint32_t word, unsigned low, unsigned count)
-{
-	return (int64_t)((uint64_t)field(word, low, count) << (64 - count)) >> (64 - count);
-}
 
 static void write_register(struct instruction *out, uint32_t number)
 {

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "arch/aarch64_fields.h"
 #include "stack/flow.h"
 
 enum {
@@ -11,16 +12,6 @@ enum {
 
 /* How far back the instruction that set up an operand is looked for. */
 #define LOOK_BACK 8
-
-static uint32_t field(uint32_t word, int first, int count)
-{
-	return word >> first & ((1U << count) - 1);
-}
-
-static int64_t signed_field(uint32_t word, int first, int count)
-{
-	return (int64_t)((uint64_t)field(word, first, count) << (64 - count)) >> (64 - count);
-}
 
 static uint32_t word_at(const struct flow_code *code, size_t position)
 {
