@@ -19,6 +19,7 @@
 #include "backend/events.h"
 #include "backend/sharing.h"
 #include "base/clock.h"
+#include "base/compare.h"
 
 /* Beyond this many, defining a few shared events is quicker than closing one for each tap. */
 #define MAX_PMU_TAPS 2
@@ -251,7 +252,7 @@ static int compare_taps(const void *left, const void *right)
 
 	if (a->image != b->image)
 		return a->image->fd - b->image->fd;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	return COMPARE(a->offset, b->offset);
 }
 
 static int attach_multi(struct links *links, struct batch *batch, struct error *err)

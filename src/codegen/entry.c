@@ -156,13 +156,16 @@ static void add_to_counter(struct generator *g, int32_t counter)
 	emit_store(&g->as, 8, R1, counter, R2);
 }
 
-/* An exchange, so that all of the hit's writes are seen before its slot is free. */
+/* All of the hit's writes must be seen before its slot is free. Only x86 keeps stores in order. */
 static void free_slot(struct generator *g)
 {
 	emit_comment(&g->as, "count the hit and free its scratch");
 	find_own_counters(g);
 	frame_load(g, R0, HIT(number));
-	emit_atomic(&g->as, BPF_XCHG, R1, COUNTER(finished), R0);
+	if (arch_native()->machine == EM_X86_64)
+		emit_store(&g->as, 8, R1, COUNTER(finished), R0);
+	else
+		emit_atomic(&g->as, BPF_XCHG, R1, COUNTER(finished), R0);
 }
 
 static void write_bodies(struct generator *g, const struct outline *part)
