@@ -1,10 +1,6 @@
 /* Sends a hit's record, and accounts for one that is lost. src/codegen/action.c builds it. */
 #include "bpf/scratch.h"
 
-/* How full the ring is matters only now and then, unless records are large. */
-#define HITS_BETWEEN_LOOKS 16
-#define SMALL_RECORD 512
-
 void count_lost_records(uint64_t count);
 
 static __always_inline uint64_t record_size(const struct hit *hit)
@@ -34,27 +30,17 @@ static long note_dropped_action(uint32_t index __attribute__((unused)), uint64_t
 	return 0;
 }
 
-static __always_inline bool is_sent_quietly(const struct hit *hit)
-{
-	uint64_t size = record_size(hit);
-
-	return hit->number % HITS_BETWEEN_LOOKS && size <= SMALL_RECORD &&
-	       !bpf_ringbuf_output(&ring, in_scratch(hit->record_start), size, BPF_RB_NO_WAKEUP);
-}
-
 VERIFIED_ONCE(1) long record_send(uint64_t offset)
 {
 	struct hit *hit = in_scratch(offset);
 
 	if (hit->record_end == hit->record_start)
 		return 0;
-	if (!is_sent_quietly(hit)) {
-		bpf_loop(hit->waits_for_ring ? MOST_ITERATIONS : 1, try_to_send, &offset, 0);
-		if (hit->record_end != hit->record_start) {
-			count_lost_records(hit->events ? hit->events : 1);
-			bpf_loop(MOST_ITERATIONS, note_dropped_action, &offset, 0);
-			hit->waits_for_ring = 0;
-		}
+	bpf_loop(hit->waits_for_ring ? MOST_ITERATIONS : 1, try_to_send, &offset, 0);
+	if (hit->record_end != hit->record_start) {
+		count_lost_records(hit->events ? hit->events : 1);
+		bpf_loop(MOST_ITERATIONS, note_dropped_action, &offset, 0);
+		hit->waits_for_ring = 0;
 	}
 	hit->record_end = hit->record_start;
 	hit->last_map_action = 0;

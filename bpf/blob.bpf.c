@@ -210,18 +210,40 @@ long digest_part(uint64_t hit, uint64_t digest, uint64_t place, uint64_t size, u
 	return 0;
 }
 
-/* The helper fills the rest with NULs, so the length is the count of the other bytes. */
-VERIFIED_ONCE(1) long read_comm(uint64_t to)
+/* Only NULs follow a task's name, so its length is the count of the other bytes. */
+static __always_inline long finish_comm(struct blob *blob)
 {
-	struct blob *blob = in_scratch(to);
 	const uint64_t low_bits = 0x7f7f7f7f7f7f7f7fULL;
 	uint64_t *words = (uint64_t *)blob->bytes, filled = 0;
 
-	words[0] = words[1] = 0; /* 6.1 does not pad */
-	bpf_get_current_comm(words, 2 * WORD);
 	for (int i = 0; i < 2; i++)
 		filled += ((((words[i] & low_bits) + low_bits) | words[i]) & ~low_bits) >> 7;
 	blob->length = filled * 0x0101010101010101ULL >> 56;
 	blob->flags = 0;
 	return blob->length;
+}
+
+VERIFIED_ONCE(1) long read_comm(uint64_t to)
+{
+	struct blob *blob = in_scratch(to);
+	uint64_t *words = (uint64_t *)blob->bytes;
+
+	words[0] = words[1] = 0; /* 6.1 does not pad */
+	bpf_get_current_comm(words, 2 * WORD);
+	return finish_comm(blob);
+}
+
+extern char task_comm_offset; /* see TASK_COMM_OFFSET */
+
+/* Two loads in place of a helper that is a fifth of an event's cost. Needs the kernel's BTF. */
+VERIFIED_ONCE(1) long load_comm(uint64_t to)
+{
+	const char *name = (char *)bpf_get_current_task_btf() + CONSTANT(task_comm_offset);
+	struct blob *blob = in_scratch(to);
+	uint64_t *words = (uint64_t *)blob->bytes;
+
+	KEEP_CHECKS(name);
+	words[0] = ((const uint64_t *)name)[0];
+	words[1] = ((const uint64_t *)name)[1];
+	return finish_comm(blob);
 }

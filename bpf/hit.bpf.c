@@ -1,4 +1,5 @@
 /* The start of a hit: its scratch slot, which also counts it. Generated code frees the slot. */
+#include "bpf/scope_admit.h"
 #include "bpf/scratch.h"
 
 extern struct hit_counters counters[];
@@ -52,7 +53,7 @@ static __always_inline uint64_t start(uint64_t slot, uint64_t record, uint64_t w
 }
 
 /* The offset of the hit's struct hit, or -1 if it is not to run. */
-long hit_begin(void)
+static __always_inline long begin(void)
 {
 	uint64_t slot = bpf_get_smp_processor_id();
 
@@ -72,6 +73,16 @@ long hit_begin(void)
 		return -1;
 	}
 	return (long)start(slot, slot * CONSTANT(slot_size), 0);
+}
+
+long hit_begin(void)
+{
+	return begin();
+}
+
+long hit_begin_in_scope(void)
+{
+	return scope_admits() ? begin() : -1;
 }
 
 /* BEGIN, END and interval run one at a time, in a scratch map of their own. */

@@ -8,12 +8,12 @@
  */
 #include "bpf/scope.h"
 #include "bpf/routine.h"
+#include "bpf/scope_admit.h"
 #include "bpf/scope_context.h"
 
 #define UPID_SIZE 16 /* struct upid: the number, then the namespace */
 
 extern const struct scope_setup scope_setup;
-extern struct scope_state scope;
 extern struct bpf_map scope_tasks, scope_seeds, scope_cookies;
 
 static __always_inline uint64_t read_kernel(uint64_t address, uint32_t size)
@@ -65,11 +65,6 @@ int scope_learn_namespace(void)
 	return 0;
 }
 
-static __always_inline uint64_t *cache_slot(uint64_t task)
-{
-	return &scope.cache[task * 0x9e3779b97f4a7c15ULL >> (64 - SCOPE_CACHE_BITS)];
-}
-
 static __always_inline bool is_seed(void)
 {
 	uint32_t pid = current_pid_tgid() >> 32;
@@ -108,13 +103,6 @@ VERIFIED_ONCE(0) int scope_decide(void)
 	if (!scope_setup.cgroup_id)
 		*cache_slot(task) = task;
 	return 1;
-}
-
-int scope_admits(void)
-{
-	uint64_t task = bpf_get_current_task();
-
-	return *cache_slot(task) == task ? 1 : scope_decide();
 }
 
 static __always_inline void forget(uint64_t task)

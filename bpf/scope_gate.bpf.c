@@ -1,6 +1,7 @@
 /* Keeps a thread inside its uprobe until user space has served it. See src/backend/gates.c. */
 #include "bpf/gate.h"
 #include "bpf/routine.h"
+#include "bpf/scope_admit.h"
 #include "bpf/scope_context.h"
 
 #define MOST_TURNS (1 << 23)
@@ -9,7 +10,6 @@
 extern struct gate_state gate;
 extern struct bpf_map gate_ring;
 
-int scope_admits(void);
 uint64_t current_pid_tgid(void);
 
 struct wait {

@@ -15,6 +15,7 @@
 #include "backend/kernel.h"
 #include "base/clock.h"
 
+#define COMM_BYTES 16
 #define LOG_BYTES (16 << 20)
 #define LOAD_ATTEMPTS 5
 
@@ -132,7 +133,32 @@ int loader_create_variable(struct loader *loader, const char *name, size_t size,
 }
 
 /* The least BTF that lets the verifier tell global functions from static ones and callbacks. */
-static int describe_functions(const struct program *program, struct bpf_func_info *infos)
+struct relocations {
+	struct bpf_core_relo *items;
+	size_t count, capacity;
+};
+
+/* Has the kernel find the field: reading its BTF here would cost a third of our start-up. */
+static void relocate_comm(const struct program *program, struct btf *btf,
+			  struct relocations *relocations)
+{
+	int letter = btf__add_int(btf, "char", 1, BTF_INT_SIGNED);
+	int comm = btf__add_array(btf, letter, letter, COMM_BYTES);
+	int task = btf__add_struct(btf, "task_struct", COMM_BYTES);
+
+	btf__add_field(btf, "comm", comm, 0, 0);
+	vec_for_each(reference, &program->references) {
+		if (!strcmp(reference->name, TASK_COMM_OFFSET))
+			vec_push(relocations,
+				 { .insn_off = reference->instruction * sizeof(struct bpf_insn),
+				   .type_id = task,
+				   .access_str_off = btf__add_str(btf, "0:0"),
+				   .kind = BPF_CORE_FIELD_BYTE_OFFSET });
+	}
+}
+
+static int describe_functions(const struct program *program, struct bpf_func_info *infos,
+			      struct relocations *relocations)
 {
 	struct btf *btf = btf__new_empty();
 	union bpf_attr attr;
@@ -156,6 +182,7 @@ static int describe_functions(const struct program *program, struct bpf_func_inf
 			btf, name, is_global ? BTF_FUNC_GLOBAL : BTF_FUNC_STATIC, prototype);
 		infos++;
 	}
+	relocate_comm(program, btf, relocations);
 	memset(&attr, 0, sizeof(attr));
 	attr.btf = (uintptr_t)btf__raw_data(btf, &attr.btf_size);
 	fd = call_bpf(BPF_BTF_LOAD, &attr);
@@ -170,6 +197,8 @@ static int complete_references(const struct loader *loader, const struct program
 		const struct loaded_map *map =
 			table_get(&loader->names, reference->name, strlen(reference->name));
 
+		if (!strcmp(reference->name, TASK_COMM_OFFSET))
+			continue;
 		if (!map)
 			return error_set(err, ENOENT, "a bug in sdtrace: no map is called '%s'",
 					 reference->name);
@@ -223,7 +252,8 @@ static int load_with_functions(const struct program *program, union bpf_attr *at
 			       struct error *err)
 {
 	struct bpf_func_info *infos = xcalloc(program->functions.count, sizeof(*infos));
-	int btf_fd = describe_functions(program, infos), fd;
+	struct relocations relocations = { 0 };
+	int btf_fd = describe_functions(program, infos, &relocations), fd;
 
 	if (btf_fd < 0) {
 		fd = error_from_kernel(err, -btf_fd,
@@ -233,10 +263,14 @@ static int load_with_functions(const struct program *program, union bpf_attr *at
 		attr->func_info = (uintptr_t)infos;
 		attr->func_info_cnt = program->functions.count;
 		attr->func_info_rec_size = sizeof(*infos);
+		attr->core_relos = (uintptr_t)relocations.items;
+		attr->core_relo_cnt = relocations.count;
+		attr->core_relo_rec_size = sizeof(*relocations.items);
 		fd = load_code(attr, err);
 		close(btf_fd);
 	}
 	free(infos);
+	vec_free(&relocations);
 	return fd;
 }
 

@@ -134,6 +134,7 @@ static int compile(struct tracer *tracer, const struct script *script, struct er
 		.cpu_count = cpu_count,
 		.is_scoped = needs_scope(tracer, script),
 		.in_pid_namespace = kernel_in_pid_namespace(),
+		.has_kernel_btf = kernel_has(&tracer->kernel, FEATURE_BTF),
 		.kernel_offset = lend_kernel_offset,
 		.context = &tracer->kernel,
 	};

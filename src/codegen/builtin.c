@@ -299,7 +299,7 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 		return gen_elapsed(g);
 	case BUILTIN_COMM:
 		pass_place(g, R1, place);
-		return emit_call(as, "read_comm");
+		return emit_call(as, g->plan->options.has_kernel_btf ? "load_comm" : "read_comm");
 	case BUILTIN_PROCESS_COMM:
 		return gen_process_comm(g, node, place);
 	case BUILTIN_PARENT_PID:

@@ -6,10 +6,11 @@
 
 struct plan_options {
 	unsigned int cpu_count; /* possible CPUs */
-	/* Hits count only if `int scope_admits(void)` in bpf/ returns nonzero. */
+	/* Hits count only if scope_admits() in bpf/ says so. */
 	bool is_scoped;
 	/* `uint64_t current_pid_tgid(void)` in bpf/ stands in for the helper. */
 	bool in_pid_namespace;
+	bool has_kernel_btf;
 	/* The offset of a field such as "thread.fsbase" in a kernel struct, or -errno. */
 	long (*kernel_offset)(void *context, const char *type, const char *field);
 	void *context;

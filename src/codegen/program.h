@@ -30,6 +30,9 @@ struct map_reference {
 	const char *name;
 };
 
+/* A reference that is no map: the kernel fills in where its task_struct has `comm`. */
+#define TASK_COMM_OFFSET "task_comm_offset"
+
 /* For func_info and the BTF that goes with it. The first is the entry point. */
 struct program_function {
 	uint32_t instruction;

@@ -26,7 +26,7 @@ def row_long_strings(b):
     script = f"""usdt:{program}:work:begin {{
         printf("%llu %s %d %ld %s\\n", nsecs, comm, pid, arg0, str(arg1)); }}"""
     ratio = compare_whole_runs(b, {
-        "sdtrace": attach(BEGIN, "--buffer-size", "64M", "--", *command, check=complete),
+        "sdtrace": attach(BEGIN, "--buffer-size", "256M", "--", *command, check=complete),
         "bpftrace": Tool(["env", "BPFTRACE_MAX_STRLEN=4096", "BPFTRACE_PERF_RB_PAGES=65536",
                           *b.bpftrace(script, *command)], check=complete),
         "floor": b.floor(b.site(program, "work:begin"), *command),
