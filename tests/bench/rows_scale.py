@@ -40,11 +40,12 @@ def row_attach_scale(b):
     functions = f"uprobe:{few}:f[0-9]*"
     ms = b.show(b.compare({
         "2,000 sites": counting("many:*", 2000, few),
-        "20,000 sites": counting("many:*", 20000, many),
         "2,000 functions": counting(functions, 2000, few),
         "bpftrace": ["env", "BPFTRACE_MAX_PROBES=4000", "BPFTRACE_MAX_BPF_PROGS=4000",
                      *b.bpftrace(f"uprobe:{few}:f* {{ @[comm] = count(); }}", few)],
     }, rounds=3), "ms")
+    # Apart, as the kernel is still freeing so many when the next run would start.
+    ms |= b.show(b.compare({"20,000 sites": counting("many:*", 20000, many)}, rounds=3), "ms")
     b.target("2,000 sites, ms", ms["2,000 sites"], at_most=100)
     b.target("2,000 functions, ms", ms["2,000 functions"], at_most=100)
     b.target("bpftrace / sdtrace", ms["bpftrace"] / ms["2,000 functions"], at_least=4)
