@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "backend/shield.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -25,7 +26,7 @@ static void *close_some(void *context)
 
 	while ((i = __atomic_fetch_add(&closing->next, 1, __ATOMIC_RELAXED)) <
 	       closing->fds->count) {
-		close(closing->fds->items[i]);
+		shielded_close(closing->fds->items[i]);
 		__atomic_fetch_add(&closing->closed, 1, __ATOMIC_RELAXED);
 	}
 	return NULL;

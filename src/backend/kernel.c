@@ -13,6 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "backend/shield.h"
+
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define UPROBE_PMU_TYPE "/sys/bus/event_source/devices/uprobe/type"
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
@@ -46,18 +48,15 @@ int kernel_link_multi(int program_fd, const struct multi_link *link)
 		.count = link->count,
 		.multi_flags = link->is_return,
 	};
-	int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
 
-	return fd < 0 ? -errno : fd;
+	return shielded_syscall(SYS_bpf, BPF_LINK_CREATE, (uintptr_t)&attr, sizeof(attr), 0, 0);
 }
 
 int kernel_open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
 {
-	int fd;
-
 	attr->size = sizeof(*attr);
-	fd = (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-	return fd < 0 ? -errno : fd;
+	return shielded_syscall(SYS_perf_event_open, (uintptr_t)attr, tid, cpu, -1,
+				PERF_FLAG_FD_CLOEXEC);
 }
 
 int kernel_open_uprobe(const char *path, uint64_t offset, uint64_t semaphore, bool is_return)

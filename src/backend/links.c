@@ -18,6 +18,7 @@
 
 #include "backend/events.h"
 #include "backend/sharing.h"
+#include "backend/shield.h"
 #include "base/clock.h"
 #include "base/compare.h"
 
@@ -237,7 +238,7 @@ static const struct site *find_refused(int program, const struct tap *taps, size
 		int fd = link_taps(program, taps, half);
 
 		if (fd >= 0) {
-			close(fd);
+			shielded_close(fd);
 			taps += half;
 		}
 		count = fd >= 0 ? count - half : half;
@@ -336,7 +337,7 @@ static int open_narrow(struct links *links, size_t first, struct error *err)
 	if (result != -EMFILE)
 		return result ? result : links_update(links, err);
 	while (events->fds.count > kept)
-		close(events->fds.items[--events->fds.count]);
+		shielded_close(events->fds.items[--events->fds.count]);
 	for (size_t i = first; i < events->all.count; i++)
 		events->all.items[i].is_linked = events->all.items[i].is_narrow = false;
 	tell_wide(links, events->all.items[first].site->image,

@@ -1,7 +1,9 @@
 """How a run ends: the COMMAND's fate, signals, kill -9, and targets that misbehave."""
 
+import itertools
 import os
 import random
+import re
 import resource
 import signal
 import time
@@ -9,7 +11,7 @@ from pathlib import Path
 
 from actors import ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, launch, start, state_of
 from harness import (GUEST, SDTRACE, alive, cases, equal, full_only, guest_only, host_only,
-                     timeout)
+                     timeout, wait_until)
 
 ROUTES = ["private", "shared"]
 
@@ -120,6 +122,13 @@ def test_several_tracers_on_one_probe(t, route):
     equal(state_of(target, "after"), UNTOUCHED)
 
 
+def wait_until_untouched(target, number):
+    """A call that was under way is finished by a process that outlives the kill."""
+    looks = itertools.count()
+    wait_until(lambda: state_of(target, f"look{number}.{next(looks)}") == UNTOUCHED,
+               f"the probes to go in round {number}")
+
+
 def kill_at_random_moments(t, route, rounds):
     actor = actor_for(t, route)
     target = launch(t, actor, "serve")
@@ -132,12 +141,25 @@ def kill_at_random_moments(t, route, rounds):
         tracer = t.start_sdtrace(*command)
         time.sleep(span * dice.random() ** 2)
         tracer.stop(signal.SIGKILL, None)
-        equal(state_of(target, f"round{number}"), UNTOUCHED)
+        wait_until_untouched(target, number)
 
 
 @cases(ROUTES)
 def test_kill_9(t, route):
     kill_at_random_moments(t, route, 2 if GUEST else 10)
+
+
+def test_kill_9_while_detaching(t):
+    """With SIGKILL pending, a process that closes a link cannot take its probes out."""
+    target = launch(t, actor_for(t, "private"), "serve")
+    state_of(target, "before")
+    for milliseconds in (0, 5, 20):
+        tracer = t.start_sdtrace("attach", "-o", "events", "-d", "10ms", "actor:*", "-p",
+                                 target.pid)
+        wait_until(lambda: re.search(r"\d hits?: ", tracer.stderr), "the summary")
+        time.sleep(milliseconds / 1000)
+        tracer.stop(signal.SIGKILL, None)
+        wait_until_untouched(target, milliseconds)
 
 
 @full_only
