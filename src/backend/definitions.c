@@ -17,11 +17,17 @@
 #include <unistd.h>
 
 #include "backend/loader.h"
+#include "base/clock.h"
 #include "base/cstring.h"
 #include "base/table.h"
 
 #define GROUP_PREFIX "sdtrace_"
 #define EVENTS_FILE "uprobe_events"
+
+#define QUIET_LOOKS 3
+#define MOST_LOOKS 100
+#define LOOK_PAUSE_NS (20 * MILLISECOND_NS)
+#define SLOW_LOOK_NS (10 * MILLISECOND_NS)
 
 static int open_mounted(const char *path)
 {
@@ -71,6 +77,35 @@ static bool is_abandoned(const struct definitions *definitions, const char *name
 	       lock.l_type == F_UNLCK;
 }
 
+/*
+ * The kernel refuses to remove an event that is in use only at its last site. It frees the others
+ * though they are still registered, which leaks their semaphores and can crash it. A target that
+ * exits or forks while we close our descriptors uses the event a moment longer, and nothing tells
+ * for how long; but letting go of it takes the lock that reading this file takes. So look until
+ * that lock has been free for a while. False if it never is.
+ */
+static bool wait_until_unused(const struct definitions *definitions)
+{
+	for (int looks = 0, quiet = 0; looks < MOST_LOOKS; looks++) {
+		uint64_t began;
+		bool was_read;
+		char byte;
+		int fd;
+
+		clock_sleep(LOOK_PAUSE_NS);
+		began = clock_now();
+		fd = openat(definitions->root_fd, EVENTS_FILE, O_RDONLY | O_CLOEXEC);
+		if (fd < 0)
+			return false;
+		was_read = read(fd, &byte, 1) >= 0;
+		close(fd);
+		quiet = was_read && clock_now() - began < SLOW_LOOK_NS ? quiet + 1 : 0;
+		if (quiet == QUIET_LOOKS)
+			return true;
+	}
+	return false;
+}
+
 static void sweep_instances(const struct definitions *definitions)
 {
 	int fd = openat(definitions->root_fd, "instances", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -97,12 +132,15 @@ static void sweep_events(const struct definitions *definitions)
 
 	if (!file)
 		return;
-	while (getline(&line, &capacity, file) > 2)
-		table_intern(&names, line + 2, strcspn(line + 2, " \n"));
+	while (getline(&line, &capacity, file) > 2) {
+		line[strcspn(line, " \n")] = '\0';
+		if (is_abandoned(definitions, line + 2))
+			table_intern(&names, line + 2, strlen(line + 2));
+	}
 	free(line);
 	fclose(file);
-	table_for_each(name, &names) {
-		if (is_abandoned(definitions, name->key))
+	if (names.entries.count && wait_until_unused(definitions)) {
+		table_for_each(name, &names)
 			dprintf(definitions->events_fd, "-:%s\n", (const char *)name->key);
 	}
 	table_free(&names);
@@ -164,6 +202,7 @@ int definitions_add(struct definitions *definitions, uint32_t event, const struc
 	if (site->semaphore_offset)
 		buffer_printf(&line, "(0x%" PRIx64 ")", site->semaphore_offset);
 	buffer_printf(&line, " %s\n", fetch_args);
+	definitions->site_count++;
 	if (write(definitions->events_fd, line.data, line.length) < 0)
 		result = error_from_kernel(err, errno, "cannot define %s in tracefs", site->label);
 	buffer_free(&line);
@@ -190,6 +229,9 @@ void definitions_close(struct definitions *definitions)
 {
 	if (!definitions->is_open)
 		return;
+	/* What has to stay is disabled, and the next run removes it. */
+	if (definitions->site_count > definitions->event_count && !wait_until_unused(definitions))
+		definitions->event_count = 0;
 	for (uint32_t event = 0; event < definitions->event_count; event++)
 		dprintf(definitions->events_fd, "-:%s/e%u\n", definitions->group, event);
 	close(definitions->events_fd);

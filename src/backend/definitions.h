@@ -12,7 +12,8 @@ struct definitions {
 	bool is_open;
 	int root_fd; /* of tracefs, which need not be mounted anywhere */
 	int events_fd;
-	char group[32];	      /* also a good name for a tracing instance */
+	char group[32]; /* also a good name for a tracing instance */
+	uint32_t site_count;
 	uint32_t event_count; /* the events are "e0", "e1", ... */
 };
 
