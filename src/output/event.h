@@ -55,7 +55,7 @@ struct event {
 	uint64_t time_ns; /* CLOCK_MONOTONIC; of a span, its start */
 	uint32_t pid, tid;
 	uint64_t task;	/* for a recording: the value of the site's task_register, or 0 */
-	uint64_t frame; /* the same: the stack pointer at a probed function's entry, or 0 */
+	uint64_t frame; /* the same: the stack pointer that tells calls apart, or 0 */
 	struct value comm;
 	const struct value *values;
 	const struct stack *stack; /* or NULL */

@@ -86,7 +86,7 @@ bool spell_call(const struct site *site, bool by_frame, char text[EXPRESSION_SIZ
 	if (site->task_register)
 		snprintf(text, EXPRESSION_SIZE, "reg(\"%s\")",
 			 site->image->arch->registers[site->task_register].name);
-	else if (by_frame && has_fixed_frame(site))
+	else if (by_frame && (site->home || has_fixed_frame(site)))
 		snprintf(text, EXPRESSION_SIZE, "(reg(\"sp\") - %" PRId32 ")", site->sp_change);
 	else
 		return false;

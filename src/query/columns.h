@@ -53,7 +53,7 @@ void columns_init(struct columns *columns, const struct query *query, const stru
 
 /*
  * An expression that tells calls apart better than the thread does, if the site has one: the
- * goroutine; or, `by_frame`, the stack pointer at the function's entry.
+ * goroutine; or, `by_frame`, the stack pointer, which for a function's probe is that at its entry.
  */
 bool spell_call(const struct site *site, bool by_frame, char text[EXPRESSION_SIZE]);
 

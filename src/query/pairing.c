@@ -4,7 +4,8 @@
  * a start contributes to its row or event waits in the @held map of its layout.
  *
  * A function's calls are told apart by their frames instead, so that one which an exception or
- * longjmp() has left cannot take the return of the call around it.
+ * longjmp() has left cannot take the return of the call around it. A USDT start with a home
+ * (homes.h) keeps its stack pointer for the same purpose.
  *
  * A start that the filter turns down is still pushed: its end must not close the span around it.
  */
@@ -103,7 +104,34 @@ void pairing_write_start(struct translation *translation, const struct site *sit
 		buffer_add_text(text, "); }\n");
 	}
 	/* The clock is read last, and at the end first, to leave our own work out. */
-	buffer_printf(text, MAP_OPEN "[%s] = ((uint64)nsecs(monotonic), $state, $depth);\n", key);
+	buffer_printf(text,
+		      MAP_OPEN "[%s] = ((uint64)nsecs(monotonic), $state, $depth, (uint64)%s);\n",
+		      key, site->home ? "reg(\"sp\")" : "0");
+}
+
+/* If a start of this very frame lies under starts of frames that are gone, it becomes $top. */
+static void write_abandoning(struct translation *translation, const char *key)
+{
+	struct buffer *text = &translation->clause;
+
+	buffer_printf(text,
+		      "$frame = (uint64)reg(\"sp\");\n"
+		      "$own = $top;\n"
+		      "while ($own.3 != 0 && $own.3 < $frame) {\n"
+		      "$own = " MAP_OUTER "[%1$s, (uint64)($own.2 - 1)];\n"
+		      "}\n"
+		      "while ($own.3 == $frame && $top.2 > $own.2) {\n" COUNT_ABANDONED
+		      " = count();\n",
+		      key);
+	vec_for_each(start, &translation->starts)
+		if (holds_values(*start))
+			buffer_printf(text, "delete(" MAP_HELD "%" PRIu32 "[%s, $top.2]);\n",
+				      (*start)->index, key);
+	buffer_printf(text,
+		      "$top = " MAP_OUTER "[%1$s, (uint64)($top.2 - 1)];\n"
+		      "delete(" MAP_OUTER "[%1$s, $top.2]);\n"
+		      "}\n",
+		      key);
 }
 
 static void write_span(struct translation *translation, const struct layout *start,
@@ -143,8 +171,10 @@ void pairing_write_end(struct translation *translation, const struct site *site)
 	}
 	buffer_add_text(text, "$now = (uint64)nsecs(monotonic);\n");
 	key = write_pair_key(translation, site);
+	buffer_printf(text, "$top = " MAP_OPEN "[%s];\n", key);
+	if (site->home)
+		write_abandoning(translation, key);
 	buffer_printf(text,
-		      "$top = " MAP_OPEN "[%1$s];\n"
 		      "$start = $top.0;\n"
 		      "$depth = $top.2;\n"
 		      "if ($depth == 0) { " COUNT_UNMATCHED " = count(); return; }\n"
@@ -152,7 +182,7 @@ void pairing_write_end(struct translation *translation, const struct site *site)
 		      "$below = (uint64)($depth - 1);\n"
 		      "$outer = " MAP_OUTER "[%1$s, $below];\n"
 		      "delete(" MAP_OUTER "[%1$s, $below]);\n" MAP_OPEN
-		      "[%1$s] = ($outer.0, $outer.1, $below);\n"
+		      "[%1$s] = ($outer.0, $outer.1, $below, $outer.3);\n"
 		      "}\n"
 		      "$duration = (uint64)($now > $start ? $now - $start : 0);\n",
 		      key);

@@ -33,6 +33,7 @@ static int bind_new_probes(struct replay *replay, struct error *err)
 		enum role role = roles_of(&replay->roles, probe);
 
 		vec_push(&replay->role_of_probe, role);
+		roles_note_home(&replay->roles, &probe->site, role);
 		if (replay->expressions && role != ROLE_NONE)
 			expressions_bind(replay->expressions, probe, role == ROLE_END);
 	}
@@ -51,7 +52,9 @@ int replay_new(const struct replay_options *options, struct reader *reader, stru
 		.query = query,
 		.reader = reader,
 		.recording = recording,
-		.roles = { query, options->probes, options->probe_count, false },
+		.roles = { .query = query,
+			   .patterns = options->probes,
+			   .pattern_count = options->probe_count },
 		.spans.limit = query->key_limit,
 		.interval_ns = options->interval_ns,
 		.last_tick_ns = recording->start_ns,
@@ -79,6 +82,7 @@ void replay_free(struct replay *replay)
 	expressions_free(replay->expressions);
 	delivery_release(&replay->delivery);
 	spans_release(&replay->spans);
+	roles_release(&replay->roles);
 	buffer_free(&replay->pair_key);
 	vec_free(&replay->role_of_probe);
 	free(replay);
@@ -135,7 +139,7 @@ static int take_end(struct replay *replay, const struct event *end,
 	return 0;
 }
 
-static int take_half(struct replay *replay, const struct event *event, enum role role,
+static int take_half(struct replay *replay, struct event *event, enum role role,
 		     const struct expression_values *values, struct error *err)
 {
 	enum span_fate fate = values->passes ? SPAN_KEPT : SPAN_FILTERED;
@@ -145,6 +149,8 @@ static int take_half(struct replay *replay, const struct event *event, enum role
 		return 0;
 	}
 	make_pair_key(replay, event, &values->pair);
+	if (replay->query->pair_by || !roles_share_home(&replay->roles, event->shape->site))
+		event->frame = 0;
 	if (role == ROLE_END)
 		return take_end(replay, event, values, err);
 	if (!spans_start(&replay->spans, &replay->pair_key, event,

@@ -138,3 +138,23 @@ int roles_check(struct roles *roles, const struct recording *recording, struct e
 		result = check_pairs(roles, recording, err);
 	return result ? result : check_keys(roles, recording, err);
 }
+
+void roles_release(struct roles *roles)
+{
+	table_free(&roles->homes);
+}
+
+void roles_note_home(struct roles *roles, const struct site *site, enum role role)
+{
+	uint32_t key[] = { site->home, role };
+
+	table_intern(&roles->homes, key, sizeof(key))->value = roles;
+}
+
+bool roles_share_home(const struct roles *roles, const struct site *site)
+{
+	uint32_t start[] = { site->home, ROLE_HIT }, end[] = { site->home, ROLE_END };
+
+	return site->home && table_get(&roles->homes, start, sizeof(start)) &&
+	       table_get(&roles->homes, end, sizeof(end));
+}

@@ -5,6 +5,7 @@
 struct held_start {
 	struct held_start *outer;
 	enum span_fate fate;
+	uint64_t frame;		   /* or 0 */
 	uint64_t forgotten_inside; /* starts that there was no room for; their ends come first */
 	struct event event;
 	struct value values[]; /* with room for retval; the bytes of all follow */
@@ -73,6 +74,7 @@ bool spans_start(struct spans *spans, const struct buffer *key, const struct eve
 	entry->value = held = fate == SPAN_KEPT ? hold(start) : xcalloc(1, sizeof(*held));
 	held->outer = outer;
 	held->fate = fate;
+	held->frame = start->frame;
 	spans->held_count++;
 	return true;
 }
@@ -101,6 +103,22 @@ static const struct event_shape *span_shape(struct spans *spans, const struct ev
 	return shape;
 }
 
+/* Drops the starts of frames that are gone, if one of this very frame lies under them. */
+static void drop_abandoned(struct spans *spans, struct table_entry *entry, uint64_t frame)
+{
+	const struct held_start *own = entry->value;
+
+	while (own && own->frame && own->frame < frame && !own->forgotten_inside)
+		own = own->outer;
+	while (own && own->frame == frame && entry->value != own) {
+		struct held_start *gone = entry->value;
+
+		entry->value = gone->outer;
+		spans->held_count--;
+		free(gone);
+	}
+}
+
 enum span_fate spans_end(struct spans *spans, const struct buffer *key, const struct event *end,
 			 struct event *span)
 {
@@ -109,6 +127,7 @@ enum span_fate spans_end(struct spans *spans, const struct buffer *key, const st
 
 	drop_idle_keys(spans);
 	entry = table_intern(&spans->open, key->data, key->length);
+	drop_abandoned(spans, entry, end->frame);
 	held = entry->value;
 	if (!held)
 		return SPAN_UNMATCHED;

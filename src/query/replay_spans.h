@@ -17,7 +17,7 @@ enum span_fate {
 /* Zeroed, but for `limit`, is empty. */
 struct spans {
 	size_t limit;	     /* of starts that are remembered */
-	uint64_t open_count; /* starts that wait for their end */
+	uint64_t open_count; /* starts that have had no end */
 
 	size_t held_count;
 	struct table open; /* by key, the innermost start */

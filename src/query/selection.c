@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/buffer.h"
+#include "query/homes.h"
 #include "target/probe_spec.h"
 #include "target/signatures.h"
 
@@ -61,12 +62,15 @@ static bool has_argument_list(const char *probe)
 /* Probes with an argument list go first, so that in `'app:*' 'app:put(key:str)'` it holds. */
 int selection_extend(struct selection *selection, struct image *image, struct error *err)
 {
+	size_t known = selection->choices.count;
 	int result = 0;
 
 	for (int with_list = 1; with_list >= 0; with_list--)
 		for (uint32_t i = 0; !result && i < selection->probes.count; i++)
 			if (has_argument_list(selection->probes.items[i]) == with_list)
 				result = resolve(selection, i, image, err);
+	if (!result)
+		homes_find(selection, known);
 	return result;
 }
 

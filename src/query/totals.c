@@ -41,6 +41,7 @@ static int read_counters(const struct translation *translation, struct results *
 		{ COUNT_FORGOTTEN, weight, &totals->lost_table },
 		{ COUNT_UNPAIRABLE, 1, &totals->lost_unreadable },
 		{ COUNT_UNMATCHED, 1, &totals->unmatched_ends },
+		{ COUNT_ABANDONED, 1, &totals->unmatched_starts },
 		{ MAP_OPEN, 1, &totals->unmatched_starts },
 	};
 	int result = 0;

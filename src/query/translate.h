@@ -23,13 +23,14 @@
  */
 #define MAP_TALLY "@__tally"
 #define MAP_SUM_BESIDE "@__sum" /* --sum, when --hist has another expression */
-#define MAP_OPEN "@__open"	/* the innermost start of each thread: (time, state, depth) */
+#define MAP_OPEN "@__open"	/* each thread's innermost start: (time, state, depth, sp) */
 #define COUNT_FILTERED "@__filtered"
 #define COUNT_UNREADABLE "@__unreadable"
 #define COUNT_SURPLUS "@__surplus"	 /* came after -n was reached */
 #define COUNT_FORGOTTEN "@__forgotten"	 /* there was no room to remember the start */
 #define COUNT_UNPAIRABLE "@__unpairable" /* single hits: --pair-by could not be read */
 #define COUNT_UNMATCHED "@__unmatched"	 /* single hits: ends without a start */
+#define COUNT_ABANDONED "@__abandoned"	 /* single hits: starts whose function was left */
 
 static inline bool has_separate_sum(const struct query *query)
 {

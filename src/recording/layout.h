@@ -15,7 +15,7 @@
 #define RECORDING_MAGIC "\x89SDTRACE"
 #define RECORDING_MAGIC_SIZE 8
 #define RECORDING_MAJOR 1
-#define RECORDING_MINOR 0
+#define RECORDING_MINOR 1
 #define RECORDING_HEADER_SIZE (RECORDING_MAGIC_SIZE + 2)
 
 /* Ends a complete file, so that a damaged length is not taken for a cut. */

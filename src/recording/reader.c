@@ -113,6 +113,7 @@ static void define_probe(struct reader *reader, struct cursor *body)
 		names[i] = site->arguments[i].name;
 	}
 	site->retval = site->arguments[site->argument_count];
+	site->home = cursor_left(body) ? read_at_most(body, UINT32_MAX) : 0;
 	if (site->kind == SITE_USDT && !site->provider)
 		cursor_fail(body);
 	if (!body->failed)

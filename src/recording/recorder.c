@@ -110,6 +110,7 @@ static uint32_t probe_number(struct recorder *recorder, const struct site *site,
 		add_argument(recorder, site->arguments[i].name, &site->arguments[i]);
 	if (site->kind == SITE_RETURN)
 		add_argument(recorder, "retval", &site->retval);
+	buffer_add_uleb128(body, site->home);
 	add_record(recorder, body);
 	return number;
 }

@@ -9,6 +9,7 @@ from harness import Postgres, Program, Skip, equal, host_only
 SPANS = Program("attach/spans.c", flags="-O2 -pthread")
 MIXED = Program("attach/mixed.c")
 ABANDON = Program("attach/abandon.c", flags="-O2 -falign-functions=512")
+THROWN = Program("attach/thrown.cc", flags="-O2", then="${TOOLS}strip thrown")
 NAPS = Program("attach/naps.go")
 PAIR = ("--latency", "t:begin(id, name:str)", "t:end(id)")
 PERCENTILE_ERROR = 1 / 64
@@ -136,6 +137,21 @@ def test_a_recording_pairs_calls_alike(t):
     for result in (t.sdtrace("report", "-f", "json", "calls", *view),
                    t.attach(*probes, *view, "--", program)):
         equal([row["key"] for row in result.aggregates], [{"n": n, "retval": n} for n in (2, 3)])
+
+
+def test_starts_that_an_exception_leaves(t):
+    program = t.copy(THROWN)
+    view = "--count-by", "id"
+    live = t.attach(*PAIR, *view, "--", program)
+    check_rows(live, [1, 2, 6, 7, 8, 9])
+    equal(fates(live), [12, 3, 0, 3, 0])
+    recorded = t.sdtrace("record", "-o", "spans", *PAIR[1:], "--", program)
+    report = t.sdtrace("report", "-f", "json", "spans", "--latency", *view)
+    limits = bounds(recorded)
+    equal(sorted(row["key"]["id"] for row in report.aggregates), sorted(limits))
+    for row in report.aggregates:
+        assert limits[row["key"]["id"]][0] <= row["max"] <= limits[row["key"]["id"]][1]
+    equal(fates(report), fates(live))
 
 
 @host_only
