@@ -7,9 +7,11 @@
 #include "backend/command.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -183,6 +185,8 @@ static int start_child(struct command *command, struct launch *launch, struct er
 		return error_from_kernel(err, code, "cannot start '%s'", launch->words[0]);
 	}
 	*command = (struct command){ .pid = pid, .name = launch->words[0], .socket = sockets[0] };
+	snprintf(command->children_path, sizeof(command->children_path),
+		 "/proc/self/task/%d/children", getpid());
 	/* An inherited SIG_IGN would throw the exit status away. */
 	signal(SIGCHLD, SIG_DFL);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -245,27 +249,73 @@ bool command_reap(struct command *command)
 	return pid == 0;
 }
 
-static void signal_descendants(int number)
+static void terminate_descendants(void)
 {
 	struct pids pids = { 0 };
 
 	process_list_tree(getpid(), &pids);
 	vec_for_each(pid, &pids) {
-		if (*pid != getpid() && !kill(*pid, number))
+		if (*pid != getpid() && !kill(*pid, SIGTERM))
 			kill(*pid, SIGCONT);
 	}
 	vec_free(&pids);
 }
 
-static bool wait_for_all(struct command *command, int repeated_signal)
+/*
+ * Returns whether it was still alive. It is left for command_reap(). A child that shields a system
+ * call is spared, as waitid() knows of those only when asked for clones.
+ */
+static bool kill_child(pid_t pid)
+{
+	siginfo_t state = { 0 };
+
+	return !waitid(P_PID, pid, &state, WEXITED | WNOHANG | WNOWAIT) && !state.si_pid &&
+	       !kill(pid, SIGKILL);
+}
+
+/* Returns how many there are, dead ones too. */
+static size_t kill_children(const char *list, bool *has_living)
+{
+	int fd = open(list, O_RDONLY | O_CLOEXEC);
+	size_t count = 0;
+	char text[512];
+	pid_t pid = 0;
+
+	*has_living = false;
+	for (ssize_t length; (length = read(fd, text, sizeof(text))) > 0;) {
+		for (const char *at = text; at < text + length; at++) {
+			count += *at == ' ';
+			*has_living |= *at == ' ' && kill_child(pid);
+			pid = *at == ' ' ? 0 : pid * 10 + *at - '0';
+		}
+	}
+	close(fd);
+	return count;
+}
+
+/* The children of one that dies become ours, perhaps just after the list was read. */
+bool command_kill_all(const struct command *command)
+{
+	uint64_t deadline = clock_now() + GRACE_NS;
+
+	for (size_t known = 0; clock_now() < deadline; clock_sleep(MILLISECOND_NS / 10)) {
+		bool has_living;
+		size_t count = kill_children(command->children_path, &has_living);
+
+		if (!has_living && count == known)
+			return true;
+		known = count;
+	}
+	return false;
+}
+
+static bool wait_for_all(struct command *command)
 {
 	uint64_t deadline = clock_now() + GRACE_NS;
 
 	while (command_reap(command)) {
 		if (clock_now() > deadline)
 			return false;
-		if (repeated_signal)
-			signal_descendants(repeated_signal);
 		clock_sleep(MILLISECOND_NS);
 	}
 	return true;
@@ -283,7 +333,10 @@ void command_end(struct command *command)
 	}
 	if (!command_reap(command))
 		return;
-	signal_descendants(SIGTERM);
-	if (!wait_for_all(command, 0) && !wait_for_all(command, SIGKILL))
+	terminate_descendants();
+	if (wait_for_all(command))
+		return;
+	if (!command_kill_all(command))
 		notice("'%s' or a process that it started could not be ended", command->name);
+	command_reap(command);
 }

@@ -12,6 +12,7 @@ struct command {
 	const char *name;
 	char *path; /* of the program that exec will find, or NULL; the owner frees it */
 	int socket; /* to the held child, which exits if it is closed */
+	char children_path[48]; /* where /proc lists our children, adopted ones included */
 	bool is_released, has_exited;
 	int status; /* once it has exited, as a shell gives it */
 };
@@ -27,3 +28,6 @@ bool command_reap(struct command *command);
 
 /* Ends it and its descendants: SIGTERM, then SIGKILL for those that stay. */
 void command_end(struct command *command);
+
+/* SIGKILL at once, and safe in a signal handler. Returns whether all have gone. */
+bool command_kill_all(const struct command *command);

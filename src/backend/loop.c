@@ -50,7 +50,7 @@ static volatile struct {
 	sig_atomic_t is_stopping;
 	uint64_t first_signal_ns;
 	uint32_t *is_active;
-	pid_t command_pid;
+	const struct command *command;
 	sig_atomic_t counts[NSIG];
 } signalled;
 
@@ -78,8 +78,8 @@ static void on_stop_signal(int number)
 		signalled.first_signal_ns = now;
 	if (now - signalled.first_signal_ns < REPEAT_NS)
 		return;
-	if (signalled.command_pid)
-		kill(signalled.command_pid, SIGKILL);
+	if (signalled.command)
+		command_kill_all(signalled.command);
 	_exit(128 + number);
 }
 
@@ -95,11 +95,10 @@ static void catch_signal(int number, void (*handler)(int))
 	sigprocmask(SIG_UNBLOCK, &one, NULL);
 }
 
-void loop_catch_signals(struct loop *loop, uint32_t *is_active)
+void loop_catch_signals(uint32_t *is_active)
 {
 	struct sigaction hangup;
 
-	(void)loop;
 	signalled.is_active = is_active;
 	catch_signal(SIGINT, on_stop_signal);
 	catch_signal(SIGTERM, on_stop_signal);
@@ -110,9 +109,8 @@ void loop_catch_signals(struct loop *loop, uint32_t *is_active)
 		catch_signal(SIGHUP, on_stop_signal);
 }
 
-bool loop_is_stopping(const struct loop *loop)
+bool loop_is_stopping(void)
 {
-	(void)loop;
 	return signalled.is_stopping;
 }
 
@@ -272,8 +270,6 @@ static bool target_is_over(struct loop *loop, const struct loop_client *client)
 	if (loop->target->command) {
 		bool has_processes = command_reap(&loop->command);
 
-		if (loop->command.has_exited)
-			signalled.command_pid = 0;
 		return loop->target->no_follow ? loop->command.has_exited : !has_processes;
 	}
 	return loop->target_has_exited &&
@@ -297,7 +293,7 @@ int loop_run(struct loop *loop, const struct loop_client *client, struct error *
 	if (signalled.is_stopping)
 		return 0;
 	if (loop->target->command) {
-		signalled.command_pid = loop->command.pid;
+		signalled.command = &loop->command;
 		command_release(&loop->command);
 	}
 	start = clock_now();
@@ -331,7 +327,7 @@ int loop_finish(struct loop *loop)
 	set_alarm(0); /* only now, as -d also bounds the wait for a reader after the target's end */
 	if (loop->command.pid && !loop->is_over)
 		command_end(&loop->command);
-	signalled.command_pid = 0;
+	signalled.command = NULL;
 	loop->is_over = true;
 	return loop->command.pid ? loop->command.status : has_writer;
 }

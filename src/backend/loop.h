@@ -40,10 +40,11 @@ const char *loop_command_path(const struct loop *loop);
 
 /*
  * From now on SIGINT, SIGTERM, SIGHUP and the end of -d stop the run. They clear *is_active (which
- * may be NULL) at once, even while a write is stalled. A second signal ends sdtrace on the spot.
+ * may be NULL) at once, even while a write is stalled. A second signal ends sdtrace on the spot,
+ * and with it all that a COMMAND has started.
  */
-void loop_catch_signals(struct loop *loop, uint32_t *is_active);
-bool loop_is_stopping(const struct loop *loop);
+void loop_catch_signals(uint32_t *is_active);
+bool loop_is_stopping(void);
 
 /* Edge-triggered: what the descriptor already holds does not wake the loop again. */
 int loop_watch(struct loop *loop, int fd, struct error *err);

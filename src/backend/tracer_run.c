@@ -156,7 +156,7 @@ static int attach(struct tracer *tracer, struct error *err)
 static void activate(struct tracer *tracer)
 {
 	__atomic_store_n(&tracer->control->is_active, 1, __ATOMIC_SEQ_CST);
-	if (loop_is_stopping(tracer->loop))
+	if (loop_is_stopping())
 		stop(tracer);
 }
 
@@ -264,7 +264,7 @@ int tracer_run(struct tracer *tracer, const struct tracer_client *client, int *s
 	int result;
 
 	tracer->client = client;
-	loop_catch_signals(tracer->loop, &tracer->control->is_active);
+	loop_catch_signals(&tracer->control->is_active);
 	result = attach(tracer, err);
 	if (!result)
 		result = begin(tracer, err);

@@ -76,6 +76,16 @@ def test_signal_leaves_the_process_as_it_was(t, number):
 
 
 @host_only
+def test_second_signal_ends_all_that_the_command_started(t):
+    tracer = t.start_attach("actor:hit", "--", t.copy(ACTOR), "resist", "fork", "daemon", "fork",
+                            "fork", "say", "deepest", "hang")
+    tracer.wait_for("deepest")
+    wait_until(lambda: os.kill(tracer.pid, signal.SIGINT) or not alive(tracer.pid))
+    tracer.wait(128 + signal.SIGINT)
+    assert not alive(int(tracer.stdout.split()[-1]))
+
+
+@host_only
 def test_signal_while_the_reader_is_stalled(t):
     target = start(t, t.copy(ACTOR), "fire", 5000, "say", "fired", "wait", "state", "after")
     reader, writer = os.pipe()

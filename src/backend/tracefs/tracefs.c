@@ -76,7 +76,7 @@ int tracefs_new(const struct target_options *target, const struct sites *sites,
 		result = loop_new(target, &options->loop, &tracefs->loop, err);
 	if (result)
 		return result;
-	loop_catch_signals(tracefs->loop, NULL);
+	loop_catch_signals(NULL);
 	tracefs->arming = (struct arming){
 		.target = target,
 		.pid = loop_target_pid(tracefs->loop),
