@@ -32,13 +32,15 @@ static void read_setting(const char *path, char *text, size_t size)
 		close(fd);
 }
 
+struct multi_link_attr {
+	uint32_t program_fd, target_fd, attach_type, flags;
+	uint64_t path, offsets, semaphores, cookies;
+	uint32_t count, multi_flags, pid, padding;
+};
+
 int kernel_link_multi(int program_fd, const struct multi_link *link)
 {
-	struct {
-		uint32_t program_fd, target_fd, attach_type, flags;
-		uint64_t path, offsets, semaphores, cookies;
-		uint32_t count, multi_flags, pid, padding;
-	} attr = {
+	struct multi_link_attr attr = {
 		.program_fd = program_fd,
 		.attach_type = ATTACH_UPROBE_MULTI,
 		.path = (uintptr_t)link->path,
@@ -100,13 +102,19 @@ static int load_empty_program(uint32_t attach_type)
 static bool try_multi_links(void)
 {
 	uint64_t offset = 0;
-	struct multi_link link = { .path = "/", .offsets = &offset, .count = 1 };
 	int program = load_empty_program(ATTACH_UPROBE_MULTI);
+	struct multi_link_attr attr = {
+		.program_fd = program,
+		.attach_type = ATTACH_UPROBE_MULTI,
+		.path = (uintptr_t) "/",
+		.offsets = (uintptr_t)&offset,
+		.count = 1,
+	};
 	bool is_known;
 
 	if (program < 0)
 		return false;
-	is_known = kernel_link_multi(program, &link) == -EBADF;
+	is_known = syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr)) < 0 && errno == EBADF;
 	close(program);
 	return is_known;
 }
@@ -134,12 +142,13 @@ static bool try_separate_contexts(void)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
 		.config = PERF_COUNT_SW_DUMMY,
 		.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID,
 		.inherit = 1,
 		.disabled = 1,
 	};
-	int fd = kernel_open_event(&attr, -1, 0);
+	int fd = (int)syscall(SYS_perf_event_open, &attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
 
 	if (fd >= 0)
 		close(fd);

@@ -2,13 +2,11 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -18,7 +16,6 @@
 
 #define MAX_TASKS 32768
 #define SEEDING_PASSES 8
-#define STAT_START_TIME_FIELD 22
 
 static int compare_pids(const void *left, const void *right)
 {
@@ -210,24 +207,6 @@ int scope_start(struct scope *scope, struct error *err)
 	return result < 0 ? result : 0;
 }
 
-/* On the boot clock, rounded down; 0 if it is gone. */
-static uint64_t start_time_ns(pid_t pid)
-{
-	char path[32], text[1024] = "";
-	const char *field;
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
-	field = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
-	close(fd);
-	for (int number = 2; field && number < STAT_START_TIME_FIELD; number++)
-		field = strchr(field + 1, ' ');
-	return field ? strtoull(field, NULL, 10) * (SECOND_NS / sysconf(_SC_CLK_TCK)) : 0;
-}
-
 static bool seed_runs(const struct scope *scope, pid_t pid)
 {
 	struct pollfd exit = { .fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN };
@@ -235,7 +214,7 @@ static bool seed_runs(const struct scope *scope, pid_t pid)
 
 	if (exit.fd < 0)
 		return errno == EMFILE;
-	runs = poll(&exit, 1, 0) <= 0 && start_time_ns(pid) <= scope->seeded_ns;
+	runs = poll(&exit, 1, 0) <= 0 && process_start_ns(pid) <= scope->seeded_ns;
 	close(exit.fd);
 	return runs;
 }

@@ -11,11 +11,13 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/open.h"
 #include "base/table.h"
 
 #define PROC_PATH_SIZE 96
 #define MAX_PROC_FILE (256 << 20)
+#define STAT_START_TIME_FIELD 22
 
 static int open_proc_file(pid_t pid, const char *name, int access)
 {
@@ -37,6 +39,21 @@ static int read_proc_file(pid_t pid, const char *name, struct buffer *contents)
 	int fd = open_proc_file(pid, name, O_RDONLY);
 
 	return fd < 0 ? fd : read_and_close(fd, MAX_PROC_FILE, contents);
+}
+
+uint64_t process_start_ns(pid_t pid)
+{
+	struct buffer text = { 0 };
+	const char *field = NULL;
+	uint64_t ticks;
+
+	if (!read_proc_file(pid, "stat", &text))
+		field = strrchr(buffer_text(&text), ')');
+	for (int number = 2; field && number < STAT_START_TIME_FIELD; number++)
+		field = strchr(field + 1, ' ');
+	ticks = field ? strtoull(field, NULL, 10) : 0;
+	buffer_free(&text);
+	return ticks * (SECOND_NS / sysconf(_SC_CLK_TCK));
 }
 
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */

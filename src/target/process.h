@@ -42,6 +42,9 @@ int process_open_memory(pid_t pid, int access);
 /* The process's root as an O_PATH descriptor, or -errno. */
 int process_open_root(pid_t pid);
 
+/* When it began, on the boot clock and rounded down; 0 if it is gone. */
+uint64_t process_start_ns(pid_t pid);
+
 /* Appends every process; or pid and its living descendants; or a process's threads. */
 void process_list_all(struct pids *pids);
 void process_list_tree(pid_t pid, struct pids *pids);
