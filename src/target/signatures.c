@@ -107,6 +107,20 @@ static const struct signature *first_that_fits(const struct signature *signature
 	return signature;
 }
 
+/* Before glibc 2.34, the probes of its threads had a provider of their own. */
+static const struct signature *find_embedded(struct signatures *signatures, const struct site *site)
+{
+	const char *provider = strcmp(site->provider, "libpthread") ? site->provider : "libc";
+	struct buffer label = { 0 };
+	const struct signature *found;
+
+	read_embedded(signatures, provider);
+	buffer_printf(&label, "%s%s", provider, site->label + strlen(site->provider));
+	found = table_get(&signatures->embedded, label.data, label.length);
+	buffer_free(&label);
+	return found;
+}
+
 void signatures_apply(struct signatures *signatures, struct site *site)
 {
 	size_t length = strlen(site->label);
@@ -115,8 +129,7 @@ void signatures_apply(struct signatures *signatures, struct site *site)
 	struct argument_list list;
 	struct error ignored;
 
-	read_embedded(signatures, site->provider);
-	ours = first_that_fits(table_get(&signatures->embedded, site->label, length), site);
+	ours = first_that_fits(find_embedded(signatures, site), site);
 	if (ours)
 		argument_list_apply(&ours->list, site, &ignored);
 	if (declared && !theirs && is_first_time(&signatures->misfits_told, site->label))

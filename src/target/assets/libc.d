@@ -55,6 +55,7 @@ provider libc {
 	probe cond_signal(void *condition);
 	probe cond_broadcast(void *condition);
 	probe cond_wait(void *condition, void *mutex);
+	probe cond_timedwait(void *condition, void *mutex, void *deadline);
 	probe rdlock_entry(void *rwlock);
 	probe rdlock_acquire_read(void *rwlock);
 	probe wrlock_entry(void *rwlock);
