@@ -1,3 +1,4 @@
+#include <bpf/libbpf.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -37,6 +38,7 @@ static void print_usage(FILE *out)
 
 int main(int argc, char **argv)
 {
+	libbpf_set_print(NULL); /* we word its failures ourselves */
 	if (argc < 2) {
 		print_usage(stderr);
 		return STATUS_USAGE;

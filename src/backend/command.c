@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -40,6 +41,7 @@ struct launch {
 	char *const *words;
 	const char **shell_words; /* for a script without "#!"; the second is left for its path */
 	const struct passwd *user;
+	struct rlimit file_limit;
 };
 
 /* Returns -errno on failure. */
@@ -107,6 +109,7 @@ static __attribute__((noreturn)) void run_child(const struct launch *launch, int
 	int code = launch->user ? become(launch->user) : 0;
 	char go;
 
+	setrlimit(RLIMIT_NOFILE, &launch->file_limit);
 	bare_syscall(SYS_write, socket, (long)&code, sizeof(code));
 	if (!code && bare_syscall(SYS_read, socket, (long)&go, 1) == 1) {
 		code = exec_first(launch);
@@ -200,9 +203,10 @@ static int start_child(struct command *command, struct launch *launch, struct er
 	return 0;
 }
 
-int command_fork(struct command *command, char *const *words, const char *user, struct error *err)
+int command_fork(struct command *command, const struct target_options *target, struct error *err)
 {
-	struct launch launch = { .words = words, .user = user ? find_user(user) : NULL };
+	const char *user = target->user;
+	struct launch launch = { .words = target->command, .user = user ? find_user(user) : NULL };
 	int result;
 
 	if (user && !launch.user)
@@ -210,6 +214,8 @@ int command_fork(struct command *command, char *const *words, const char *user, 
 				 "there is no user '%s'; give -u a name or a uid that "
 				 "'getent passwd' lists",
 				 user);
+	getrlimit(RLIMIT_NOFILE, &launch.file_limit);
+	launch.file_limit.rlim_cur = target->file_limit;
 	list_paths(&launch);
 	prepare_shell(&launch);
 	result = start_child(command, &launch, err);

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "target/target.h"
 
 /* Zeroed is no command. */
 struct command {
@@ -17,8 +18,8 @@ struct command {
 	int status; /* once it has exited, as a shell gives it */
 };
 
-/* The child keeps the signal state and limits that sdtrace has now. `user` may be NULL. */
-int command_fork(struct command *command, char *const *words, const char *user, struct error *err);
+/* The child keeps the signal state that sdtrace has now, and the limits that it was given. */
+int command_fork(struct command *command, const struct target_options *target, struct error *err);
 
 /* Lets it run exec. If that fails this says why, and the status will be 126 or 127. */
 void command_release(struct command *command);

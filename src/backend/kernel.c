@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "backend/shield.h"
+#include "base/open.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define UPROBE_PMU_TYPE "/sys/bus/event_source/devices/uprobe/type"
@@ -24,7 +25,7 @@
 /* Leaves an empty string if the file cannot be read. */
 static void read_setting(const char *path, char *text, size_t size)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	int fd = descriptor_or_errno(open(path, O_RDONLY | O_CLOEXEC));
 	ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
 
 	text[length > 0 ? length : 0] = '\0';

@@ -28,18 +28,14 @@ struct loaded_map {
 
 int error_from_kernel(struct error *err, int code, const char *format, ...)
 {
-	const char *remedy = "";
+	const char *remedy = error_remedy(code);
 	char what[1024];
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(what, sizeof(what), format, args);
 	va_end(args);
-	if (code == EMFILE)
-		remedy = "; raise the limit on open files (ulimit -n)";
-	else if (code == ENOMEM)
-		remedy = "; raise the memory limit, or ask for smaller maps and buffers";
-	else if (code == EPERM || code == EACCES)
+	if (code == EPERM || code == EACCES)
 		remedy = "; run sdtrace as root, or see 'sdtrace doctor'";
 	return error_set(err, code, "%s: %s%s", what, strerror(code), remedy);
 }

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -114,16 +113,6 @@ bool loop_is_stopping(void)
 	return signalled.is_stopping;
 }
 
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 pid_t loop_target_pid(const struct loop *loop)
 {
 	return loop->target->command ? loop->command.pid : loop->target->pid;
@@ -162,8 +151,7 @@ int loop_new(const struct target_options *target, const struct loop_options *opt
 		.target = target, .options = *options, .epoll_fd = -1, .pid_fd = -1
 	};
 	if (target->command)
-		result = command_fork(&loop->command, target->command, target->user, err);
-	raise_descriptor_limit();
+		result = command_fork(&loop->command, target, err);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (!result)

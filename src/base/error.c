@@ -20,6 +20,20 @@ int error_set(struct error *err, int code, const char *format, ...)
 	return -code;
 }
 
+const char *error_remedy(int code)
+{
+	switch (code) {
+	case EMFILE:
+		return "; raise the limit on open files (ulimit -n)";
+	case ENFILE:
+		return "; raise the machine's limit on open files (sysctl fs.file-max)";
+	case ENOMEM:
+		return "; raise the memory limit, or ask for smaller maps and buffers";
+	default:
+		return "";
+	}
+}
+
 int error_from_errno(struct error *err, const char *format, ...)
 {
 	int code = errno ? errno : EIO;
@@ -29,7 +43,7 @@ int error_from_errno(struct error *err, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(what.message, sizeof(what.message), format, args);
 	va_end(args);
-	return error_set(err, code, "%s: %s", what.message, strerror(code));
+	return error_set(err, code, "%s: %s%s", what.message, strerror(code), error_remedy(code));
 }
 
 void notice(const char *format, ...)

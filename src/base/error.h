@@ -9,7 +9,10 @@ struct error {
 int error_set(struct error *err, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Appends ": " and the text of errno, and returns -errno. */
+/* "; " and what to do about an errno that means a limit was reached; for any other, "". */
+const char *error_remedy(int code);
+
+/* Appends ": ", the text of errno and its remedy, and returns -errno. */
 int error_from_errno(struct error *err, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

@@ -9,8 +9,32 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/error.h"
+
 #define FD_LINK_SIZE 32
 #define RENAME_RACE_TRIES 16
+
+rlim_t descriptors_raise_limit(void)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	return limit.rlim_cur;
+}
+
+int descriptor_or_errno(int fd)
+{
+	struct error err;
+
+	if (fd >= 0)
+		return fd;
+	if (errno != EMFILE && errno != ENFILE)
+		return -errno;
+	error_from_errno(&err, "cannot go on");
+	notice("%s", err.message);
+	exit(1);
+}
 
 int open_path(int root_fd, const char *path)
 {
@@ -24,7 +48,7 @@ int open_path(int root_fd, const char *path)
 		fd = root_fd < 0 ? open(path, O_PATH | O_CLOEXEC)
 				 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 	} while (fd < 0 && errno == EAGAIN && ++tries < RENAME_RACE_TRIES);
-	return fd < 0 ? -errno : fd;
+	return descriptor_or_errno(fd);
 }
 
 /* O_PATH opens nothing, so the type is known before any driver or FIFO could be woken. */
@@ -43,12 +67,31 @@ int open_regular_file(int root_fd, const char *path)
 		fd = S_ISDIR(status.st_mode) ? -EISDIR : -EMEDIUMTYPE;
 	} else {
 		/* Without O_NONBLOCK, a lease on the file would hold up the open. */
-		fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-		if (fd < 0)
-			fd = errno == ENOENT ? -ENOMEDIUM : -errno;
+		fd = descriptor_or_errno(open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+		if (fd == -ENOENT)
+			fd = -ENOMEDIUM;
 	}
 	close(handle);
 	return fd;
+}
+
+DIR *open_folder(int root_fd, const char *path)
+{
+	int handle = open_path(root_fd, path), fd;
+	DIR *folder;
+
+	if (handle < 0)
+		return NULL;
+	fd = descriptor_or_errno(openat(handle, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	close(handle);
+	if (fd < 0)
+		return NULL;
+	folder = fdopendir(fd);
+	if (!folder && errno == ENOMEM)
+		out_of_memory();
+	if (!folder)
+		close(fd);
+	return folder;
 }
 
 int read_and_close(int fd, size_t limit, struct buffer *contents)

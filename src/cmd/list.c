@@ -8,6 +8,7 @@
 
 #include "base/cstring.h"
 #include "base/escape.h"
+#include "base/open.h"
 #include "cmd/command.h"
 #include "cmd/function_listing.h"
 #include "cmd/listing.h"
@@ -252,6 +253,8 @@ static void list_functions(struct list *list, struct image *image)
 			vec_push(&wanted, *function);
 	list->sites_seen += all.count + list->globs.count;
 	list->sites_listed += wanted.count;
+	if (!list->fatal)
+		list->fatal = image_check_unchanged(image, &list->err);
 	if (wanted.count && list->has_headings && !list->as_json)
 		add_heading(list, image);
 	if (!list->fatal)
@@ -384,6 +387,7 @@ int command_list(int argc, char **argv)
 	struct list list = { 0 };
 	int status = STATUS_DONE;
 
+	descriptors_raise_limit();
 	if (parse_options(&list, argc, argv)) {
 		notice("%s; see 'sdtrace list --help'", list.err.message);
 		status = STATUS_USAGE;

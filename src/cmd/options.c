@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/open.h"
 #include "cmd/command.h"
 #include "cmd/quantity.h"
 #include "query/grep.h"
@@ -318,7 +319,7 @@ int options_parse(enum option_set command, int argc, char **argv, struct options
 	struct error err;
 	int result;
 
-	*options = (struct options){ 0 };
+	*options = (struct options){ .target.file_limit = descriptors_raise_limit() };
 	result = read_words(help, argc, argv, options, &err);
 	if (result > 0) {
 		command_help_print(help);

@@ -104,6 +104,7 @@ int image_open_fd(int fd, const char *path, int root_fd, struct image **image, s
 	self->image.device = status.st_dev;
 	self->image.inode = status.st_ino;
 	self->size = (uint64_t)status.st_size;
+	self->modified = status.st_mtim;
 	self->image.elf = elf_begin(fd, ELF_C_READ, NULL);
 	if (!root_is_ours(root_fd))
 		self->root_fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
@@ -124,6 +125,19 @@ int image_open_memory(const void *bytes, size_t size, const char *path, struct i
 	memset(self->chunk_is_read, true, size / CHUNK_SIZE + 1);
 	self->image.elf = elf_memory((char *)self->bytes, size);
 	return hand_over(self, read_headers(&self->image, err), image);
+}
+
+int image_check_unchanged(const struct image *image, struct error *err)
+{
+	const struct image_private *self = image_private(image);
+	struct stat status;
+
+	if (fstat(image->fd, &status) ||
+	    ((uint64_t)status.st_size == self->size &&
+	     !memcmp(&status.st_mtim, &self->modified, sizeof(self->modified))))
+		return 0;
+	return error_set(err, ESTALE, "%s changed while it was read; try again once it is written",
+			 image->path);
 }
 
 static void companion_free(struct companion *companion)

@@ -54,6 +54,10 @@ int image_open_memory(const void *bytes, size_t size, const char *path, struct i
 		      struct error *err);
 void image_free(struct image *image);
 
+/* Fails if the file has been written to since it was opened: what was read may then be a mixture.
+ */
+int image_check_unchanged(const struct image *image, struct error *err);
+
 /* Through the PT_LOAD segment that holds it; false if none does. */
 bool image_offset_of(const struct image *image, uint64_t address, uint64_t *offset);
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);

@@ -10,6 +10,15 @@
 #include "base/open.h"
 #include "target/image_private.h"
 
+static Dwarf *begin_dwarf(Elf *elf)
+{
+	Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+
+	if (dwarf)
+		dwarf_new_oom_handler(dwarf, out_of_memory);
+	return dwarf;
+}
+
 static bool try_supplement(struct image_private *self, int root_fd, const char *path,
 			   const uint8_t *id, size_t id_size)
 {
@@ -21,7 +30,7 @@ static bool try_supplement(struct image_private *self, int root_fd, const char *
 	/* One that named yet another would have libdw open that. */
 	if (elf && build_id_of(elf, &found) == id_size && !memcmp(found, id, id_size) &&
 	    !section_find(elf, ".gnu_debugaltlink", &header))
-		self->supplement_dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+		self->supplement_dwarf = begin_dwarf(elf);
 	if (self->supplement_dwarf) {
 		self->supplement.elf = elf;
 		self->supplement.fd = fd;
@@ -75,7 +84,7 @@ Dwarf *image_dwarf(struct image *image)
 	if (!section_find(elf, ".debug_info", &header) &&
 	    !section_find(elf, ".zdebug_info", &header))
 		elf = image_debug_file(image);
-	self->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	self->dwarf = begin_dwarf(elf);
 	if (self->dwarf && !add_supplement(self)) {
 		dwarf_end(self->dwarf);
 		self->dwarf = NULL;

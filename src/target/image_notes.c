@@ -35,14 +35,14 @@ int image_notes(struct image *image, const struct notes **notes, struct error *e
 	result = is_cut(self)
 			 ? error_set(err, EBADMSG, "its headers point past its end")
 			 : notes_read(image->elf, image->arch, &image->segments, &self->notes, err);
-	if (result) {
+	if (result)
+		error_set(err, -result, "%s is cut short or damaged: %s; copy or build it again",
+			  image->path, err->message);
+	result = image_check_unchanged(image, err) ?: result;
+	if (result)
 		vec_free(&self->notes);
-		return error_set(err, -result,
-				 "%s is cut short or damaged: %s; copy or build it again",
-				 image->path, err->message);
-	}
-	self->has_notes = true;
-	return 0;
+	self->has_notes = !result;
+	return result;
 }
 
 static int find_symbol(void *image, const char *name, struct operand_symbol *found)

@@ -18,6 +18,7 @@ struct image_private {
 	struct arena arena;
 	int root_fd;
 	uint64_t size;
+	struct timespec modified;
 
 	/* As large as the file, and filled a chunk at a time. */
 	uint8_t *bytes;

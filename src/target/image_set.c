@@ -117,8 +117,7 @@ int error_from_open(struct error *err, int code, const char *path)
 				 path);
 	return error_set(err, -code, "cannot open %s: %s%s", path, strerror(-code),
 			 code == -EACCES || code == -EPERM ? "; run as a user who may read it"
-			 : code == -EMFILE		   ? "; raise the limit with ulimit -n"
-							   : "");
+							   : error_remedy(-code));
 }
 
 int image_set_open(struct image_set *set, int root_fd, const char *path, struct image **image,

@@ -1,7 +1,6 @@
 #include "target/libraries.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -72,13 +71,9 @@ static bool scan_folder(struct libraries *libraries, const char *path, const cha
 				      struct images *),
 			struct images *found)
 {
-	int handle = open_path(libraries->root_fd, path);
-	int fd = handle < 0 ? -1 : openat(handle, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	DIR *folder = open_folder(libraries->root_fd, path);
 	bool any = false;
 
-	if (handle >= 0)
-		close(handle);
 	if (!folder)
 		return false;
 	for (const struct dirent *entry; (entry = readdir(folder));) {

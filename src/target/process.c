@@ -1,7 +1,6 @@
 #include "target/process.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,11 +21,9 @@
 static int open_proc_file(pid_t pid, const char *name, int access)
 {
 	char path[PROC_PATH_SIZE];
-	int fd;
 
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	fd = open(path, access | O_CLOEXEC);
-	return fd < 0 ? -errno : fd;
+	return descriptor_or_errno(open(path, access | O_CLOEXEC));
 }
 
 int process_open_memory(pid_t pid, int access)
@@ -189,7 +186,7 @@ int process_open_root(pid_t pid)
 
 static void list_numbered(const char *path, struct pids *pids)
 {
-	DIR *folder = opendir(path);
+	DIR *folder = open_folder(-1, path);
 
 	if (!folder)
 		return;
@@ -271,7 +268,7 @@ int process_list_cgroup(const char *path, struct pids *pids)
 		const char *group = queue.items[i];
 		int got = read_regular_file(-1, arena_printf(&arena, "%s/cgroup.procs", group),
 					    MAX_PROC_FILE, &text);
-		DIR *folder = got ? NULL : opendir(group);
+		DIR *folder = got ? NULL : open_folder(-1, group);
 
 		if (i == 0)
 			result = got;

@@ -184,6 +184,9 @@ int target_resolve(struct target *target, const char *probe, struct sites *sites
 	int result = search_begin(&search, probe, err) ?: find_files(&search, err)
 		     ?: find_sites(&search, err);
 
+	if (search.spec.file)
+		vec_for_each(image, &search.images)
+			result = image_check_unchanged(*image, err) ?: result;
 	if (!result && !search.sites.count && search.refused_count)
 		result = error_set(err, ENOTSUP, "%s", search.refusal.message);
 	if (!result && !search.sites.count && !may_come_later(&search))

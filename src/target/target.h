@@ -13,6 +13,7 @@ struct target_options {
 	char *const *command; /* -- COMMAND, NULL-terminated, or NULL */
 	const char *user;     /* -u */
 	const char *cgroup;   /* --cgroup */
+	uint64_t file_limit;  /* for COMMAND: ulimit -Sn, as it was before sdtrace raised its own */
 	bool no_follow;
 	bool wait;		 /* --wait: a probe that no file has yet is no error */
 	bool exact_site;	 /* --exact-site: never move a probe */

@@ -22,6 +22,7 @@ def marker(**marks):
 host_only = marker(host_only=True)
 guest_only = marker(guest_only=True)
 full_only = marker(full_only=True)
+full_in_guests = marker(full_in_guests=True)
 unprivileged = marker(unprivileged=True)
 
 
@@ -52,7 +53,7 @@ class Test:
     def applies(self, arch, guest, full):
         if self.marks.get("host_only" if guest else "guest_only"):
             return False
-        if self.marks.get("full_only") and not full:
+        if not full and (self.marks.get("full_only") or guest and self.marks.get("full_in_guests")):
             return False
         places = self.marks.get("places")
         return not places or arch in places or (guest or "host") in places
