@@ -1,6 +1,16 @@
 /*
  * Definitions outlive their maker, disabled. To tell a dead sdtrace's from a living one's, in any
  * namespace, the run that owns the group sdtrace_N holds a lock on byte N of uprobe_events.
+ *
+ * Most kernels refuse to remove an event that is in use only at its last site. They free the others
+ * though they are still registered, which leaks their semaphores and can crash the machine. And a
+ * target that exits or forks while our descriptors close uses the event a moment longer.
+ *
+ * So each event begins with a seal: a site beyond the end of an empty memfd. The kernel registers
+ * an event's sites for its first user, and cannot do that for the seal; the memfd is long enough
+ * only while definitions_hold() is that first user. A further user is accepted, then, exactly as
+ * long as there is another. Once one is refused, the event is unused and can never be used again,
+ * and only then is it removed. The next run can ask the same of a dead run's events.
  */
 #include "backend/definitions.h"
 
@@ -8,26 +18,51 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <linux/mount.h>
+#include <linux/perf_event.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "backend/loader.h"
+#include "backend/shield.h"
 #include "base/clock.h"
 #include "base/cstring.h"
-#include "base/table.h"
 
 #define GROUP_PREFIX "sdtrace_"
 #define EVENTS_FILE "uprobe_events"
 
-#define QUIET_LOOKS 3
-#define MOST_LOOKS 100
-#define LOOK_PAUSE_NS (20 * MILLISECOND_NS)
-#define SLOW_LOOK_NS (10 * MILLISECOND_NS)
+#define KERNEL_ENOTSUPP 524
+#define SEAL_OFFSET 16
+#define RELEASE_NS (5 * SECOND_NS)
+
+int error_from_attach(struct error *err, int code, const struct site *site)
+{
+	if (code == KERNEL_ENOTSUPP || code == ENOTSUP || code == ENOEXEC)
+		return error_set(err, ENOTSUP,
+				 "the kernel cannot probe the instruction at 0x%" PRIx64
+				 " in %s, for %s; leave that probe out, or choose another offset",
+				 site->address, site->image->path, site->label);
+	if (code == EINVAL)
+		return error_set(
+			err, EINVAL,
+			"the kernel refuses a probe at 0x%" PRIx64
+			" in %s, for %s: the instruction cannot be probed, or another tracer "
+			"has a probe there with a different semaphore; see dmesg",
+			site->address, site->image->path, site->label);
+	if (code == EIO)
+		return error_set(err, EIO,
+				 "the file system of %s does not support probes; trace a copy "
+				 "elsewhere",
+				 site->image->path);
+	return error_from_kernel(err, code, "cannot attach %s in %s", site->label,
+				 site->image->path);
+}
 
 static int open_mounted(const char *path)
 {
@@ -71,79 +106,105 @@ static bool is_abandoned(const struct definitions *definitions, const char *name
 	if (!has_prefix(name, GROUP_PREFIX))
 		return false;
 	number = strtoull(name + strlen(GROUP_PREFIX), &end, 10);
-	if (!number || (*end && *end != '/'))
+	if (!number || *end)
 		return false;
 	return !lock_group(definitions->events_fd, F_OFD_GETLK, number, &lock) &&
 	       lock.l_type == F_UNLCK;
 }
 
-/*
- * The kernel refuses to remove an event that is in use only at its last site. It frees the others
- * though they are still registered, which leaks their semaphores and can crash it. A target that
- * exits or forks while we close our descriptors uses the event a moment longer, and nothing tells
- * for how long; but letting go of it takes the lock that reading this file takes. So look until
- * that lock has been free for a while. False if it never is.
- */
-static bool wait_until_unused(const struct definitions *definitions)
+/* The id for perf_event_open() and in trace records, or -errno. */
+static int read_id(const struct definitions *definitions, const char *group, const char *name)
 {
-	for (int looks = 0, quiet = 0; looks < MOST_LOOKS; looks++) {
-		uint64_t began;
-		bool was_read;
-		char byte;
-		int fd;
+	char path[2 * NAME_MAX + 16], text[16] = "";
+	int fd, result;
 
-		clock_sleep(LOOK_PAUSE_NS);
-		began = clock_now();
-		fd = openat(definitions->root_fd, EVENTS_FILE, O_RDONLY | O_CLOEXEC);
-		if (fd < 0)
-			return false;
-		was_read = read(fd, &byte, 1) >= 0;
-		close(fd);
-		quiet = was_read && clock_now() - began < SLOW_LOOK_NS ? quiet + 1 : 0;
-		if (quiet == QUIET_LOOKS)
-			return true;
-	}
-	return false;
+	snprintf(path, sizeof(path), "events/%s/%s/id", group, name);
+	fd = openat(definitions->root_fd, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	result = read(fd, text, sizeof(text) - 1) < 0 ? -errno : (int)strtol(text, NULL, 10);
+	close(fd);
+	return result;
 }
 
-static void sweep_instances(const struct definitions *definitions)
+struct use {
+	int id, seal_fd;
+};
+
+/* A user that plants nothing: it waits for an exec of the shield's process, which just exits. */
+static int open_user(void *context)
 {
-	int fd = openat(definitions->root_fd, "instances", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.size = sizeof(attr),
+		.config = ((const struct use *)context)->id,
+		.disabled = 1,
+		.enable_on_exec = 1,
+	};
+	int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int open_first_user(void *context)
+{
+	const struct use *use = context;
+	int fd = ftruncate(use->seal_fd, 2 * (off_t)SEAL_OFFSET) ? -errno : open_user(context);
+
+	return ftruncate(use->seal_fd, 0) && fd < 0 ? -errno : fd;
+}
+
+static bool is_unused(int id)
+{
+	int fd = shielded_call(open_user, &(struct use){ .id = id });
+
+	if (fd >= 0)
+		shielded_close(fd);
+	return fd == -EINVAL;
+}
+
+static DIR *open_folder(int parent, const char *name)
+{
+	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-	const struct dirent *entry;
 
-	if (!folder)
-		return;
-	while ((entry = readdir(folder))) {
-		if (is_abandoned(definitions, entry->d_name))
-			unlinkat(fd, entry->d_name, AT_REMOVEDIR);
-	}
-	closedir(folder);
+	if (!folder && fd >= 0)
+		close(fd);
+	return folder;
 }
 
-/* Lines look like "p:GROUP/EVENT PATH:OFFSET", one for each site of an event. */
-static void sweep_events(const struct definitions *definitions)
+static void sweep_group(const struct definitions *definitions, DIR *groups, const char *group)
 {
-	int fd = openat(definitions->root_fd, EVENTS_FILE, O_RDONLY | O_CLOEXEC);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-	struct table names = { 0 };
-	char *line = NULL;
-	size_t capacity = 0;
+	DIR *events = open_folder(dirfd(groups), group);
+	VEC(char *) unused = { 0 };
 
-	if (!file)
+	if (!events)
 		return;
-	while (getline(&line, &capacity, file) > 2) {
-		line[strcspn(line, " \n")] = '\0';
-		if (is_abandoned(definitions, line + 2))
-			table_intern(&names, line + 2, strlen(line + 2));
+	for (const struct dirent *entry; (entry = readdir(events));) {
+		int id = entry->d_name[0] == 'e' ? read_id(definitions, group, entry->d_name) : -1;
+
+		if (id > 0 && is_unused(id))
+			vec_push(&unused, xstrdup(entry->d_name));
 	}
-	free(line);
-	fclose(file);
-	if (names.entries.count && wait_until_unused(definitions)) {
-		table_for_each(name, &names)
-			dprintf(definitions->events_fd, "-:%s\n", (const char *)name->key);
+	closedir(events);
+	vec_for_each(name, &unused) {
+		dprintf(definitions->events_fd, "-:%s/%s\n", group, *name);
+		free(*name);
 	}
-	table_free(&names);
+	vec_free(&unused);
+}
+
+static void sweep(const struct definitions *definitions)
+{
+	DIR *groups = open_folder(definitions->root_fd, "events");
+
+	if (!groups)
+		return;
+	for (const struct dirent *entry; (entry = readdir(groups));) {
+		if (is_abandoned(definitions, entry->d_name))
+			sweep_group(definitions, groups, entry->d_name);
+	}
+	closedir(groups);
 }
 
 static int claim_group(struct definitions *definitions, struct error *err)
@@ -180,61 +241,130 @@ int definitions_open(struct definitions *definitions, struct error *err)
 		close(root);
 		return result;
 	}
-	*definitions =
-		(struct definitions){ .is_open = true, .root_fd = root, .events_fd = events };
-	sweep_instances(definitions);
-	sweep_events(definitions);
-	result = claim_group(definitions, err);
+	*definitions = (struct definitions){
+		.is_open = true,
+		.root_fd = root,
+		.events_fd = events,
+		.seal_fd = memfd_create("sdtrace seal", MFD_CLOEXEC),
+	};
+	if (definitions->seal_fd < 0)
+		result = error_from_kernel(err, errno, "cannot prepare events in tracefs");
+	else
+		result = claim_group(definitions, err);
 	if (result)
 		definitions_close(definitions);
+	else
+		sweep(definitions);
 	return result;
+}
+
+uint32_t definitions_new_event(struct definitions *definitions)
+{
+	vec_push(&definitions->events, (struct definition){ .holder = -1 });
+	return definitions->events.count - 1;
+}
+
+static int write_site(struct definitions *definitions, uint32_t event, int fd, uint64_t offset,
+		      uint64_t semaphore, const char *fetch_args)
+{
+	bool is_return = definitions->events.items[event].first->uses_trampoline;
+	struct buffer line = { 0 };
+	int result;
+
+	buffer_printf(&line, "%c:%s/e%u /proc/self/fd/%d:0x%" PRIx64, is_return ? 'r' : 'p',
+		      definitions->group, event, fd, offset);
+	if (semaphore)
+		buffer_printf(&line, "(0x%" PRIx64 ")", semaphore);
+	buffer_printf(&line, " %s\n", fetch_args);
+	result = write(definitions->events_fd, line.data, line.length) < 0 ? -errno : 0;
+	buffer_free(&line);
+	return result;
+}
+
+static int begin_event(struct definitions *definitions, uint32_t event, const char *fetch_args)
+{
+	int result =
+		write_site(definitions, event, definitions->seal_fd, SEAL_OFFSET, 0, fetch_args);
+	char name[16];
+
+	snprintf(name, sizeof(name), "e%u", event);
+	if (!result)
+		result = read_id(definitions, definitions->group, name);
+	if (result < 0)
+		return result;
+	definitions->events.items[event].id = result;
+	definitions->events.items[event].is_used = true;
+	return 0;
 }
 
 int definitions_add(struct definitions *definitions, uint32_t event, const struct site *site,
 		    const char *fetch_args, struct error *err)
 {
-	struct buffer line = { 0 };
+	struct definition *definition = &definitions->events.items[event];
 	int result = 0;
 
-	buffer_printf(&line, "%c:%s/e%u /proc/self/fd/%d:0x%" PRIx64,
-		      site->uses_trampoline ? 'r' : 'p', definitions->group, event, site->image->fd,
-		      site->offset);
-	if (site->semaphore_offset)
-		buffer_printf(&line, "(0x%" PRIx64 ")", site->semaphore_offset);
-	buffer_printf(&line, " %s\n", fetch_args);
-	definitions->site_count++;
-	if (write(definitions->events_fd, line.data, line.length) < 0)
-		result = error_from_kernel(err, errno, "cannot define %s in tracefs", site->label);
-	buffer_free(&line);
-	return result;
+	if (!definition->first) {
+		definition->first = site;
+		result = begin_event(definitions, event, fetch_args);
+	}
+	if (!result)
+		result = write_site(definitions, event, site->image->fd, site->offset,
+				    site->semaphore_offset, fetch_args);
+	return result ? error_from_kernel(err, -result, "cannot define %s in tracefs", site->label)
+		      : 0;
 }
 
-int definitions_event_id(const struct definitions *definitions, uint32_t event, struct error *err)
+int definitions_hold(struct definitions *definitions, uint32_t event, struct error *err)
 {
-	char path[64], text[16] = "";
-	int fd, result;
+	struct definition *definition = &definitions->events.items[event];
+	struct use use = { definition->id, definitions->seal_fd };
+	int fd = shielded_call(open_first_user, &use);
 
-	snprintf(path, sizeof(path), "events/%s/e%u/id", definitions->group, event);
-	fd = openat(definitions->root_fd, path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
-		result = error_from_kernel(err, errno, "cannot read tracefs's %s", path);
-	else
-		result = (int)strtol(text, NULL, 10);
-	if (fd >= 0)
-		close(fd);
-	return result;
+	if (fd < 0)
+		return error_from_attach(err, -fd, definition->first);
+	definition->holder = fd;
+	definition->is_used = true;
+	return 0;
+}
+
+bool definitions_let_go(struct definitions *definitions, uint32_t first, uint32_t count)
+{
+	struct definition *begin = definitions->events.items + first, *end = begin + count;
+	struct descriptors holders = { 0 };
+	bool are_unused = true;
+	uint64_t deadline;
+
+	for (struct definition *definition = begin; definition < end; definition++) {
+		if (definition->holder >= 0)
+			vec_push(&holders, definition->holder);
+		definition->holder = -1;
+	}
+	close_in_parallel(&holders);
+	deadline = clock_now() + RELEASE_NS;
+	for (struct definition *definition = begin; definition < end; definition++) {
+		while (definition->is_used && (definition->is_used = !is_unused(definition->id)) &&
+		       clock_now() < deadline)
+			clock_sleep(MILLISECOND_NS);
+		are_unused &= !definition->is_used;
+	}
+	return are_unused;
 }
 
 void definitions_close(struct definitions *definitions)
 {
 	if (!definitions->is_open)
 		return;
+	if (definitions->events.count)
+		definitions_let_go(definitions, 0, definitions->events.count);
 	/* What has to stay is disabled, and the next run removes it. */
-	if (definitions->site_count > definitions->event_count && !wait_until_unused(definitions))
-		definitions->event_count = 0;
-	for (uint32_t event = 0; event < definitions->event_count; event++)
-		dprintf(definitions->events_fd, "-:%s/e%u\n", definitions->group, event);
+	for (size_t i = 0; i < definitions->events.count; i++) {
+		if (!definitions->events.items[i].is_used)
+			dprintf(definitions->events_fd, "-:%s/e%zu\n", definitions->group, i);
+	}
+	if (definitions->seal_fd >= 0)
+		close(definitions->seal_fd);
 	close(definitions->events_fd);
 	close(definitions->root_fd);
+	vec_free(&definitions->events);
 	*definitions = (struct definitions){ 0 };
 }

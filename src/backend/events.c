@@ -11,36 +11,11 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 #define PAGE_OFFSETS 4096
 #define OPENING_PASSES 4
-#define KERNEL_ENOTSUPP 524
-
-int error_from_attach(struct error *err, int code, const struct site *site)
-{
-	if (code == KERNEL_ENOTSUPP || code == ENOTSUP || code == ENOEXEC)
-		return error_set(err, ENOTSUP,
-				 "the kernel cannot probe the instruction at 0x%" PRIx64
-				 " in %s, for %s; leave that probe out, or choose another offset",
-				 site->address, site->image->path, site->label);
-	if (code == EINVAL)
-		return error_set(
-			err, EINVAL,
-			"the kernel refuses a probe at 0x%" PRIx64
-			" in %s, for %s: the instruction cannot be probed, or another tracer "
-			"has a probe there with a different semaphore; see dmesg",
-			site->address, site->image->path, site->label);
-	if (code == EIO)
-		return error_set(err, EIO,
-				 "the file system of %s does not support probes; trace a copy "
-				 "elsewhere",
-				 site->image->path);
-	return error_from_kernel(err, code, "cannot attach %s in %s", site->label,
-				 site->image->path);
-}
 
 int link_perf_event(int event_fd, int program, uint64_t cookie)
 {
@@ -138,10 +113,7 @@ static int define_tap(struct events *events, const struct batch *batch, const st
 				       });
 	}
 	result = definitions_add(&events->definitions, number, tap->site, "", err);
-	if (!result && is_new) {
-		result = definitions_event_id(&events->definitions, number, err);
-		vec_last(&events->all)->id = result;
-	}
+	events->all.items[number].id = events->definitions.events.items[number].id;
 	if (result < 0)
 		return result;
 	if (batch->cookies >= 0 && bpf_map_update_elem(batch->cookies, &key, &tap->cookie, BPF_ANY))
@@ -160,6 +132,8 @@ int events_define(struct events *events, const struct batch *batch, struct error
 
 		result = define_tap(events, batch, tap, first + rank, err);
 	}
+	for (size_t i = first; i < events->all.count && !result; i++)
+		result = definitions_hold(&events->definitions, i, err);
 	free(uses);
 	return result;
 }

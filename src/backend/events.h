@@ -45,5 +45,3 @@ void events_release(struct events *events);
 
 /* Runs a program on a perf event, whose descriptor it takes over. Returns the link's, or -errno. */
 int link_perf_event(int event_fd, int program, uint64_t cookie);
-/* Words a kernel's refusal to put a probe at a site. */
-int error_from_attach(struct error *err, int code, const struct site *site);

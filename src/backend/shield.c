@@ -11,29 +11,28 @@
 #define STACK_BYTES 32768
 
 struct call {
-	long number;
-	uintptr_t arguments[5];
+	int (*function)(void *context);
+	void *context;
 	int result;
 };
 
-static void make_call(struct call *call)
-{
-	const uintptr_t *with = call->arguments;
-	long result = syscall(call->number, with[0], with[1], with[2], with[3], with[4]);
+struct system_call {
+	long number;
+	uintptr_t arguments[5];
+};
 
-	call->result = result < 0 ? -errno : (int)result;
-}
-
-static int run_child(void *call)
+static int run_child(void *context)
 {
+	struct call *call = context;
+
 	setpgid(0, 0); /* out of reach of a kill of the whole job, too */
-	make_call(call);
+	call->result = call->function(call->context);
 	return 0;
 }
 
-int shielded_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)
+int shielded_call(int (*function)(void *context), void *context)
 {
-	struct call call = { number, { a, b, c, d, e }, -EINTR };
+	struct call call = { function, context, -EINTR };
 	alignas(16) char stack[STACK_BYTES];
 	sigset_t all, before;
 	pid_t child;
@@ -44,11 +43,25 @@ int shielded_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr
 	child = clone(run_child, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK,
 		      &call);
 	if (child < 0)
-		make_call(&call);
+		call.result = function(context);
 	else
 		waitpid(child, NULL, __WCLONE);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return call.result;
+}
+
+static int make_system_call(void *context)
+{
+	const struct system_call *call = context;
+	const uintptr_t *with = call->arguments;
+	long result = syscall(call->number, with[0], with[1], with[2], with[3], with[4]);
+
+	return result < 0 ? -errno : (int)result;
+}
+
+int shielded_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e)
+{
+	return shielded_call(make_system_call, &(struct system_call){ number, { a, b, c, d, e } });
 }
 
 int shielded_close(int fd)

@@ -8,6 +8,8 @@
 
 #include <stdint.h>
 
+/* For a few system calls that belong together: the function must do nothing else. */
+int shielded_call(int (*function)(void *context), void *context);
 /* A system call's result, or -errno. */
 int shielded_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e);
 int shielded_close(int fd);

@@ -1,5 +1,6 @@
 """What the tests of scope, late files and faults share: programs/scope/, and how to drive it."""
 
+from pathlib import Path
 from subprocess import PIPE
 
 from harness import Program, equal
@@ -39,6 +40,12 @@ def actor_for(t, route):
 
 def expect_hits(result, count):
     equal((result.summary["hits"], result.summary["lost"]), (count, 0), "hits and losses")
+
+
+def defined_events():
+    """The names of all the uprobe events in tracefs, which only a guest has to itself."""
+    lines = Path("/sys/kernel/tracing/uprobe_events").read_text().splitlines()
+    return {line.split()[0] for line in lines}
 
 
 def many_sites(count):

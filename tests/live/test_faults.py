@@ -9,7 +9,8 @@ import signal
 import time
 from pathlib import Path
 
-from actors import ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, launch, start, state_of
+from actors import (ACTOR, PROBED, UNTOUCHED, actor_for, defined_events, expect_hits, launch,
+                    start, state_of)
 from harness import (GUEST, SDTRACE, alive, cases, equal, full_only, guest_only, host_only,
                      timeout, wait_until)
 
@@ -181,15 +182,14 @@ def test_kill_9_many_times(t, route):
 
 @guest_only
 def test_next_run_removes_dead_definitions(t):
-    events = Path("/sys/kernel/tracing/uprobe_events")
     actor = actor_for(t, "shared")
     dead, living = (t.start_attach("actor:hit", "-p", start(t, actor).pid) for _ in range(2))
-    equal(len(events.read_text().splitlines()), 2)
+    equal(len(defined_events()), 2)
     dead.stop(signal.SIGKILL, -signal.SIGKILL)
     expect_hits(t.attach("actor:hit", "--", actor, "fire", 1), 1)
-    equal(len(events.read_text().splitlines()), 1)
+    equal(len(defined_events()), 1)
     living.stop(signal.SIGINT, 0)
-    equal(events.read_text(), "")
+    equal(defined_events(), set())
 
 
 @host_only

@@ -178,8 +178,11 @@ int formats_define(struct formats *formats, const struct sites *sites, struct er
 	vec_for_each(fetch, &formats->sites)
 		make_room(format_for(formats, fetch), fetch);
 	result = define_sites(formats, err);
-	for (size_t i = 0; i < formats->all.count && !result; i++)
+	for (size_t i = 0; i < formats->all.count && !result; i++) {
 		result = read_format(formats, &formats->all.items[i], err);
+		if (!result)
+			result = definitions_hold(&formats->definitions, i, err);
+	}
 	return result;
 }
 
