@@ -183,10 +183,7 @@ static void gen_read_blob(struct generator *g, const struct node *node, uint32_t
 		gen_scalar(g, node->children[0]);
 		emit_number(as, R2, UINT64_MAX);
 	}
-	if (can_fail) {
-		gen_new_faults(g, watch);
-		emit_jump_if_number(as, BPF_JNE, R4, 0, &is_unknown);
-	}
+	gen_jump_if_doubted(g, watch, &is_unknown);
 	emit_move(as, R4, R2);
 	pass_place(g, R2, place);
 	emit_move(as, R1, FRAME_OFFSET);
@@ -268,15 +265,24 @@ void gen_early_stacks(struct generator *g, const struct node *node)
 	g->scope.early_stacks = early;
 }
 
+/* A signal that could not be read is not sent, and such a status is 1. */
 static void gen_on_scalar(struct generator *g, const struct node *node, const char *routine,
 			  enum bpf_func_id helper)
 {
+	uint32_t watch = gen_can_doubt(g, node) ? gen_watch_faults(g) : 0;
+	struct label is_doubted = { 0 };
+
 	gen_scalar(g, node->children[0]);
+	emit_number(&g->as, R1, 1);
+	gen_jump_if_doubted(g, watch, &is_doubted);
 	emit_move(&g->as, R1, R0);
+	if (!routine)
+		emit_helper(&g->as, helper);
+	emit_label(&g->as, &is_doubted);
 	if (routine)
 		emit_call(&g->as, routine);
 	else
-		emit_helper(&g->as, helper);
+		emit_number(&g->as, R0, 0);
 }
 
 static void gen_read_failed(struct generator *g)

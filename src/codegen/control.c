@@ -75,7 +75,7 @@ static void call_part(struct generator *g, const struct node *block, size_t firs
 	gen_call_part(
 		g, (struct outline){
 			   .write = write_statements, .node = block, .first = first, .end = end });
-	if (survey->returns)
+	if (survey->returns || survey->leaves_loop)
 		emit_jump_if_number(as, BPF_JEQ, R0, PART_RETURNS, g->scope.on_return);
 	if (survey->leaves_loop) {
 		emit_jump_if_number(as, BPF_JEQ, R0, PART_BREAKS, g->scope.on_break);
@@ -133,12 +133,22 @@ static void gen_branch(struct generator *g, const struct node *choice, size_t in
 
 static void gen_if(struct generator *g, const struct node *node, uint32_t place)
 {
-	struct label otherwise = { 0 }, done = { 0 };
+	struct label otherwise = { 0 }, is_doubted = { 0 }, done = { 0 };
+	uint32_t watch = gen_watch_test(g, node);
 
-	gen_jump_when(g, node->children[0], false, &otherwise);
+	gen_test(g, node->children[0], watch, &otherwise, &is_doubted);
 	gen_branch(g, node, 1, place);
-	if (node->child_count > 2)
+	if (node->child_count > 2 || watch)
 		emit_jump(&g->as, &done);
+	if (watch) {
+		emit_label(&g->as, &is_doubted);
+		gen_pass_over(g, node);
+		if (type_is_scalar(node->type))
+			emit_number(&g->as, R0, 0);
+		else if (node->type->kind != TYPE_VOID)
+			gen_set_unreadable(g, node->type, place);
+		emit_jump(&g->as, &done);
+	}
 	emit_label(&g->as, &otherwise);
 	gen_branch(g, node, 2, place);
 	emit_label(&g->as, &done);
@@ -147,6 +157,21 @@ static void gen_if(struct generator *g, const struct node *node, uint32_t place)
 static bool is_over_map(const struct node *loop)
 {
 	return loop->kind == NODE_FOR_MAP || loop->kind == NODE_MAP_LENGTH;
+}
+
+static void step_while(struct generator *g, const struct node *loop)
+{
+	struct label is_doubted = { 0 }, holds = { 0 };
+	uint32_t watch = gen_watch_test(g, loop);
+
+	gen_test(g, loop->children[0], watch, g->scope.on_break, &is_doubted);
+	if (!watch)
+		return;
+	emit_jump(&g->as, &holds);
+	emit_label(&g->as, &is_doubted);
+	gen_pass_over(g, loop);
+	emit_jump(&g->as, g->scope.on_break);
+	emit_label(&g->as, &holds);
 }
 
 static void step_range(struct generator *g, const struct outline *loop)
@@ -209,7 +234,7 @@ static void write_callback(struct generator *g, const struct outline *loop)
 	}
 	frame_enter(g);
 	if (node->kind == NODE_WHILE)
-		gen_jump_when(g, node->children[0], false, g->scope.on_break);
+		step_while(g, node);
 	else if (node->kind == NODE_FOR_RANGE)
 		step_range(g, loop);
 	else
@@ -244,15 +269,31 @@ static void prepare_callback(struct generator *g, const struct node *loop, uint3
 	emit_number(as, R4, 0);
 }
 
+static void compute_range(struct generator *g, const struct node *loop, uint32_t words,
+			  struct label *is_skipped)
+{
+	uint32_t watch = gen_watch_test(g, loop);
+	struct label is_known = { 0 };
+
+	gen_value(g, loop->children[0], words + LOOP_NEXT);
+	gen_value(g, loop->children[1], words + LOOP_END);
+	if (!watch)
+		return;
+	gen_new_faults(g, watch);
+	emit_jump_if_number(&g->as, BPF_JEQ, R4, 0, &is_known);
+	gen_count_failure(g, loop, FAILURE_TEST);
+	gen_pass_over(g, loop);
+	emit_jump(&g->as, is_skipped);
+	emit_label(&g->as, &is_known);
+}
+
 static void run_counted_loop(struct generator *g, const struct node *loop, uint32_t words,
 			     const struct survey *survey)
 {
 	struct label has_ended = { 0 };
 
-	if (loop->kind == NODE_FOR_RANGE) {
-		gen_value(g, loop->children[0], words + LOOP_NEXT);
-		gen_value(g, loop->children[1], words + LOOP_END);
-	}
+	if (loop->kind == NODE_FOR_RANGE)
+		compute_range(g, loop, words, &has_ended);
 	frame_store_number(g, words + LOOP_HAS_ENDED, 0);
 	prepare_callback(g, loop, words, survey);
 	emit_number(&g->as, R1, MOST_ITERATIONS);
@@ -286,18 +327,20 @@ static void gen_loop(struct generator *g, const struct node *loop)
 	uint32_t words = frame_take(g, LOOP_SIZE);
 	const struct early_stack *outer_stacks = g->scope.early_stacks;
 	struct survey survey = { 0 };
+	bool may_return;
 
 	survey_add(&survey, loop);
+	may_return = survey.returns || (survey.jumps && gen_can_doubt(g, loop));
 	if (survey.needs_context && !g->scope.depth)
 		gen_early_stacks(g, loop);
-	if (survey.returns)
+	if (may_return)
 		frame_store_number(g, HIT(has_returned), 0);
 	if (is_over_map(loop))
 		run_map_loop(g, loop, words, &survey);
 	else
 		run_counted_loop(g, loop, words, &survey);
 	g->scope.early_stacks = outer_stacks;
-	if (survey.returns) {
+	if (may_return) {
 		frame_load(g, R0, HIT(has_returned));
 		emit_jump_if_number(&g->as, BPF_JNE, R0, 0, g->scope.on_return);
 	}

@@ -41,7 +41,9 @@ static void gen_handler(struct generator *g, struct body *body)
 	if (body->position && g->plan->script->is_internal)
 		gen_copy(g, FRAME, HIT(faults_asked), FRAME, HIT(faults), 8);
 	if (handler->predicate)
-		gen_jump_when(g, handler->predicate, false, &done);
+		gen_test(g, handler->predicate,
+			 gen_can_doubt(g, handler->predicate) ? gen_watch_faults(g) : 0, &done,
+			 &done);
 	if (body->matched)
 		frame_store_number(g, body->matched, 1);
 	gen_discard(g, handler->body);

@@ -218,9 +218,10 @@ static void dispatch(struct generator *g, const struct node *node, uint32_t plac
 
 void gen_node(struct generator *g, const struct node *node, uint32_t place)
 {
-	uint32_t free_place = g->scope.free_place;
+	uint32_t free_place = g->scope.free_place, watch = gen_watch_blobs(g, node);
 
 	dispatch(g, node, place);
+	gen_flag_blobs(g, node, place, watch);
 	g->scope.free_place = free_place;
 }
 
@@ -255,8 +256,11 @@ uint32_t gen_place(struct generator *g, const struct node *node)
 	}
 	if (gen_is_in_frame(g, node))
 		return g->scope.body->fetched[fetch_of(node)];
-	if (node->kind == NODE_MEMBER && type_is_tuple(node->children[0]->type))
-		return gen_place(g, node->children[0]) + node->member->offset;
+	if (node->kind == NODE_MEMBER && type_is_tuple(node->children[0]->type)) {
+		place = gen_place(g, node->children[0]) + node->member->offset;
+		gen_flag_blobs(g, node, place, 0);
+		return place;
+	}
 	place = frame_take(g, type_storage(node->type));
 	gen_value(g, node, place);
 	return place;

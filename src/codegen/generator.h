@@ -128,19 +128,36 @@ void gen_discard(struct generator *g, const struct node *node);
 void gen_node(struct generator *g, const struct node *node, uint32_t place);
 void gen_extend(struct generator *g, enum reg reg, const struct type *type);
 
-/* fallible.c. The code from these changes only R3 to R5. */
+/* fallible.c. The code from these changes only R3 to R5. A watch of 0 is none. */
 bool gen_can_fail(const struct generator *g, const struct node *node);
+/* The same, in a script that leaves it to us to follow failures. */
+bool gen_can_doubt(const struct generator *g, const struct node *node);
 void gen_find_doubts(struct generator *g);
 uint32_t gen_watch_faults(struct generator *g);
 /* Leaves in R4 the number of faults since the watch was set. */
 void gen_new_faults(struct generator *g, uint32_t watch);
+void gen_jump_if_doubted(struct generator *g, uint32_t watch, struct label *target);
+/* For the test of an if, a loop, && or ||. */
+uint32_t gen_watch_test(struct generator *g, const struct node *choice);
+/* Counts a fault for each blob in the value that is flagged as unreadable. */
+void gen_raise_flags(struct generator *g, const struct type *type, uint32_t place);
 void gen_raise_doubt(struct generator *g, const struct variable *variable);
 void gen_keep_doubt(struct generator *g, const struct variable *variable, uint32_t watch);
+/* Before and after a node, to keep its blobs' flags and the faults in step. */
+uint32_t gen_watch_blobs(struct generator *g, const struct node *node);
+void gen_flag_blobs(struct generator *g, const struct node *node, uint32_t place, uint32_t watch);
+/* These two keep only the registers that survive calls. */
+void gen_set_unreadable(struct generator *g, const struct type *type, uint32_t place);
+/* In place of all that a test in doubt guards. If that might have jumped, the handler ends. */
+void gen_pass_over(struct generator *g, const struct node *choice);
 
 /* operator.c */
 void gen_operator(struct generator *g, const struct node *node);
 void gen_jump_when(struct generator *g, const struct node *condition, bool truth,
 		   struct label *target);
+/* Goes on only if the test holds, and is not in doubt. `watch` is from before the test. */
+void gen_test(struct generator *g, const struct node *test, uint32_t watch, struct label *is_false,
+	      struct label *is_doubted);
 /* Leaves the first child in R0 and the second in R2. */
 void gen_operands(struct generator *g, const struct node *node);
 int alu_operation(enum operation operation);

@@ -169,7 +169,7 @@ static void find_or_add_entry(struct generator *g, const struct access *access, 
 static bool can_hide_failure(const struct generator *g, const struct node *node)
 {
 	if (node->kind != NODE_TUPLE)
-		return !type_is_blob(node->type) && gen_can_fail(g, node);
+		return !type_is_blob(node->type) && gen_can_doubt(g, node);
 	for (size_t i = 0; i < node->child_count; i++)
 		if (can_hide_failure(g, node->children[i]))
 			return true;
@@ -184,17 +184,14 @@ static struct access begin_update(struct generator *g, const struct node *node, 
 	struct access access;
 	uint32_t watch = 0;
 
-	for (size_t i = 0; i < node->child_count && !g->plan->script->is_internal; i++)
+	for (size_t i = 0; i < node->child_count; i++)
 		is_watched |= can_hide_failure(g, node->children[i]);
 	if (is_watched)
 		watch = gen_watch_faults(g);
 	if (node->map->kind != MAP_COUNT)
 		gen_value(g, node->children[0], place);
 	access = gen_key(g, node, whole_key);
-	if (is_watched) {
-		gen_new_faults(g, watch);
-		emit_jump_if_number(&g->as, BPF_JNE, R4, 0, skipped);
-	}
+	gen_jump_if_doubted(g, watch, skipped);
 	return access;
 }
 
@@ -271,14 +268,20 @@ static void gen_get(struct generator *g, const struct node *node, uint32_t place
 
 static void gen_delete(struct generator *g, const struct node *node)
 {
+	bool is_watched = node->child_count && can_hide_failure(g, node->children[0]);
+	uint32_t watch = is_watched ? gen_watch_faults(g) : 0;
 	struct access access = gen_key(g, node, 0);
+	struct label skipped = { 0 };
 
+	gen_jump_if_doubted(g, watch, &skipped);
 	pass_map_and_key(g, &access);
 	emit_helper(&g->as, BPF_FUNC_map_delete_elem);
 	/* 0 or a negative int, which older kernels do not extend. */
 	emit_alu_number(&g->as, BPF_RSH, R0, 31);
 	emit_alu_number(&g->as, BPF_AND, R0, 1);
 	emit_alu_number(&g->as, BPF_XOR, R0, 1);
+	if (watch)
+		finish_with_value(g, &skipped);
 }
 
 static void gen_set(struct generator *g, const struct node *node)

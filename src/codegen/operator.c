@@ -40,6 +40,25 @@ void gen_operands(struct generator *g, const struct node *node)
 	g->scope.free_place = left;
 }
 
+/* R1 is all ones for a negative R0, so that these two steps negate it, or do nothing. */
+static void apply_sign(struct assembler *as)
+{
+	emit_alu(as, BPF_XOR, R0, R1);
+	emit_alu(as, BPF_SUB, R0, R1);
+}
+
+/* BPF divides only unsigned numbers before Linux 6.6. */
+static void divide_by_number(struct assembler *as, int code, bool is_signed, int64_t divisor)
+{
+	if (!is_signed)
+		return emit_alu_number(as, code, R0, divisor);
+	emit_move(as, R1, R0);
+	emit_alu_number(as, BPF_ARSH, R1, 63);
+	apply_sign(as);
+	emit_alu_number(as, code, R0, divisor);
+	apply_sign(as);
+}
+
 static void gen_arithmetic(struct generator *g, const struct node *node)
 {
 	const struct node *right = node->children[1];
@@ -47,9 +66,9 @@ static void gen_arithmetic(struct generator *g, const struct node *node)
 	bool divides = code == BPF_DIV || code == BPF_MOD, is_signed = node->type->is_signed;
 	struct assembler *as = &g->as;
 
-	if (divides && !is_signed && right->kind == NODE_CONSTANT && right->number) {
+	if (divides && right->kind == NODE_CONSTANT && (int64_t)right->number > 0) {
 		gen_scalar(g, node->children[0]);
-		return emit_alu_number(as, code, R0, (int64_t)right->number);
+		return divide_by_number(as, code, is_signed, (int64_t)right->number);
 	}
 	if (!divides && right->kind == NODE_CONSTANT && code != BPF_LSH && code != BPF_RSH) {
 		gen_scalar(g, node->children[0]);
@@ -116,6 +135,10 @@ static void compare_places(struct generator *g, const struct node *node, bool ju
 	uint32_t left_place = gen_place(g, left), right_place = gen_place(g, right);
 	struct label different = { 0 };
 
+	if (type_is_tuple(left->type)) {
+		gen_raise_flags(g, left->type, left_place);
+		gen_raise_flags(g, right->type, right_place);
+	}
 	jump_if_different(g, left->type, left_place, right->type, right_place,
 			  jump_if_equal ? &different : target);
 	if (jump_if_equal)
@@ -159,6 +182,54 @@ static bool is_condition(const struct node *node)
 	       node->operation >= OP_EQUAL && node->operation <= OP_NOT;
 }
 
+/* With the left side in doubt, the right side can still decide, and then there is no doubt. */
+static void jump_by_right_side(struct generator *g, const struct node *node, uint32_t watch,
+			       struct label *is_decided, struct label *is_not)
+{
+	const struct node *right = node->children[1];
+	struct survey survey = { 0 };
+	uint32_t own_watch;
+
+	survey_add(&survey, right);
+	if (survey.has_effects) {
+		struct label is_doubted = { 0 }, is_known = { 0 };
+
+		gen_jump_if_doubted(g, watch, &is_doubted);
+		emit_jump(&g->as, &is_known);
+		emit_label(&g->as, &is_doubted);
+		gen_pass_over(g, node);
+		emit_jump(&g->as, is_not);
+		emit_label(&g->as, &is_known);
+	}
+	own_watch = gen_can_fail(g, right) ? gen_watch_faults(g) : 0;
+	gen_jump_when(g, right, node->operation == OP_AND, is_not);
+	gen_jump_if_doubted(g, own_watch, is_not);
+	gen_copy(g, FRAME, HIT(faults), FRAME, watch, 8);
+	emit_jump(&g->as, is_decided);
+}
+
+static void jump_by_logic(struct generator *g, const struct node *node, bool truth,
+			  struct label *target)
+{
+	uint32_t free_place = g->scope.free_place, watch = gen_watch_test(g, node);
+	bool decisive = node->operation == OP_OR;
+	struct label done = { 0 }, right_side = { 0 };
+	struct label *is_decided = truth == decisive ? target : &done;
+
+	if (watch) {
+		gen_jump_when(g, node->children[0], !decisive, &right_side);
+		gen_jump_if_doubted(g, watch, &right_side);
+		emit_jump(&g->as, is_decided);
+		emit_label(&g->as, &right_side);
+		jump_by_right_side(g, node, watch, is_decided, truth == decisive ? &done : target);
+	} else {
+		gen_jump_when(g, node->children[0], decisive, is_decided);
+		gen_jump_when(g, node->children[1], truth, target);
+	}
+	emit_label(&g->as, &done);
+	g->scope.free_place = free_place;
+}
+
 void gen_jump_when(struct generator *g, const struct node *condition, bool truth,
 		   struct label *target)
 {
@@ -171,16 +242,29 @@ void gen_jump_when(struct generator *g, const struct node *condition, bool truth
 	} else if (condition->operation == OP_NOT) {
 		gen_jump_when(g, condition->children[0], !truth, target);
 	} else if (condition->operation == OP_AND || condition->operation == OP_OR) {
-		bool decisive = condition->operation == OP_OR;
-		struct label decided = { 0 };
-
-		gen_jump_when(g, condition->children[0], decisive,
-			      truth == decisive ? target : &decided);
-		gen_jump_when(g, condition->children[1], truth, target);
-		emit_label(&g->as, &decided);
+		jump_by_logic(g, condition, truth, target);
 	} else {
 		compare(g, condition, truth, target);
 	}
+}
+
+void gen_test(struct generator *g, const struct node *test, uint32_t watch, struct label *is_false,
+	      struct label *is_doubted)
+{
+	struct label seems_false = { 0 }, undecided = { 0 }, holds = { 0 };
+
+	if (!watch)
+		return gen_jump_when(g, test, false, is_false);
+	gen_jump_when(g, test, false, &seems_false);
+	gen_jump_if_doubted(g, watch, &undecided);
+	emit_jump(&g->as, &holds);
+	emit_label(&g->as, &seems_false);
+	gen_jump_if_doubted(g, watch, &undecided);
+	emit_jump(&g->as, is_false);
+	emit_label(&g->as, &undecided);
+	gen_count_failure(g, test, FAILURE_TEST);
+	emit_jump(&g->as, is_doubted);
+	emit_label(&g->as, &holds);
 }
 
 static void gen_truth(struct generator *g, const struct node *node)

@@ -49,6 +49,7 @@ struct failure {
 		FAILURE_DIVISION,
 		FAILURE_INDEX,
 		FAILURE_LOOP_LIMIT,
+		FAILURE_TEST,
 	} kind;
 	const struct map *map; /* FAILURE_MAP_FULL */
 	uint64_t count;

@@ -40,9 +40,19 @@ static void note_action(struct survey *survey, const struct action *action, bool
 		survey->largest_action = size;
 }
 
+static bool is_effect(const struct node *node)
+{
+	if (node->kind == NODE_CALL)
+		return node->type->kind == TYPE_VOID;
+	return node->kind == NODE_ASSIGN || node->kind == NODE_ACTION ||
+	       (node->kind >= NODE_BREAK && node->kind <= NODE_RETURN) ||
+	       (node->kind >= NODE_MAP_SET && node->kind <= NODE_MAP_DELETE);
+}
+
 static void add(struct survey *survey, const struct node *node, bool in_loop)
 {
 	survey->nodes++;
+	survey->has_effects |= is_effect(node);
 	switch (node->kind) {
 	case NODE_ARGUMENT:
 	case NODE_RETVAL:
@@ -70,6 +80,7 @@ static void add(struct survey *survey, const struct node *node, bool in_loop)
 	case NODE_BREAK:
 	case NODE_CONTINUE:
 		survey->leaves_loop |= !in_loop;
+		survey->jumps = true;
 		break;
 	default:
 		break;

@@ -19,6 +19,8 @@ struct survey {
 	size_t loops;
 	uint64_t fetches; /* bit N: argument N, or a FETCH_ value */
 	bool needs_context, returns, leaves_loop;
+	bool jumps;	       /* has a break or continue, of any loop */
+	bool has_effects;      /* beyond its value */
 	uint64_t record_bytes; /* at most, if each action runs once */
 	uint32_t largest_action;
 	bool repeats_actions;

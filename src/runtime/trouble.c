@@ -43,6 +43,9 @@ static const char *describe_failure(const struct failure *failure, struct arena 
 		return "division by zero, for which / gives 1 and % gives 0";
 	case FAILURE_INDEX:
 		return "the index is out of range, which gives 0";
+	case FAILURE_TEST:
+		return "this depends on a value that could not be read, so nothing that it guards "
+		       "was run";
 	case FAILURE_LOOP_LIMIT:
 		break;
 	}

@@ -100,6 +100,7 @@ enum node_kind {
 	NODE_ELEMENT, /* array or blob value, index; out of range is a counted failure, and 0 */
 	NODE_CALL,    /* arguments, by `builtin` */
 
+	/* In an if, a loop, && and ||, the first `number` variables are those from outside it. */
 	NODE_BLOCK,  /* statements; unless the type is void, the last gives the value */
 	NODE_IF,     /* bool, then[, else]; also ?: when the type is not void */
 	NODE_ASSIGN, /* [value] to `variable`; with no value it is zeroed, as it must be before use

@@ -149,6 +149,8 @@ struct node *builtin_find_key(struct checker *checker, const struct builtin_call
 	copy = local_assign(checker, local_find(checker, result), result->name, copy);
 	copy = node_sequence(checker, CHILDREN(copy, node_constant(checker, &type_bool, true)));
 	found = node_binary(checker, OP_AND, map_node(checker, model, state, NULL, key), copy);
+	if (found)
+		found->number = choice_of(checker, NODE_BINARY).number;
 	return node_sequence(checker, CHILDREN(hold, found));
 }
 

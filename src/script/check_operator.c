@@ -186,6 +186,7 @@ static struct node *check_logical(struct checker *checker, const struct syntax_n
 	struct node *left = check_condition(checker, syntax->children[0]), *right;
 	bool is_known = left && left->kind == NODE_CONSTANT;
 	bool decides = is_known && left->number == (syntax->operation == OP_OR);
+	struct node model = choice_of(checker, NODE_BINARY);
 	bool was_dead = checker->is_dead;
 
 	checker->is_dead |= decides;
@@ -193,7 +194,9 @@ static struct node *check_logical(struct checker *checker, const struct syntax_n
 	checker->is_dead = was_dead;
 	if (is_known && right)
 		return decides ? left : right;
-	return node_binary(checker, syntax->operation, left, right);
+	model.type = &type_bool;
+	model.operation = syntax->operation;
+	return node_new(checker, model, CHILDREN(left, right));
 }
 
 struct node *check_binary(struct checker *checker, const struct syntax_node *syntax)

@@ -72,6 +72,7 @@ static bool merge_branches(struct checker *checker, struct node **branches)
 struct node *check_if(struct checker *checker, const struct syntax_node *syntax, bool is_used)
 {
 	struct node *parts[3] = { check_condition(checker, syntax->children[0]) };
+	struct node model = choice_of(checker, NODE_IF);
 	bool is_known = parts[0] && parts[0]->kind == NODE_CONSTANT;
 	size_t count = syntax->child_count, taken = is_known && parts[0]->number ? 1 : 2;
 	bool is_comptime = syntax->children[0]->kind == SYNTAX_COMPTIME;
@@ -91,7 +92,9 @@ struct node *check_if(struct checker *checker, const struct syntax_node *syntax,
 		return NULL;
 	if (is_known)
 		return taken < count ? parts[taken] : node_nothing(checker);
-	return node_of(checker, NODE_IF, is_used ? parts[1]->type : &type_void, parts, count);
+	if (is_used)
+		model.type = parts[1]->type;
+	return node_new(checker, model, parts, count);
 }
 
 static struct node *check_loop_body(struct checker *checker, const struct syntax_node *loop)
@@ -121,9 +124,9 @@ static struct node *check_loop_control(struct checker *checker, const struct syn
 struct node *check_while(struct checker *checker, const struct syntax_node *syntax)
 {
 	struct node *condition = check_loop_control(checker, syntax->children[0], check_condition);
+	struct node model = choice_of(checker, NODE_WHILE);
 
-	return node_of(checker, NODE_WHILE, &type_void,
-		       CHILDREN(condition, check_loop_body(checker, syntax)));
+	return node_new(checker, model, CHILDREN(condition, check_loop_body(checker, syntax)));
 }
 
 struct node *check_unroll(struct checker *checker, const struct syntax_node *syntax)
@@ -158,7 +161,6 @@ static struct node *check_for(struct checker *checker, const struct syntax_node 
 	}
 	parts[count - 1] = check_loop_body(checker, syntax);
 	scope_leave(checker, mark);
-	model.type = &type_void;
 	return local && type ? node_new(checker, model, parts, count) : NULL;
 }
 
@@ -178,14 +180,15 @@ struct node *check_for_range(struct checker *checker, const struct syntax_node *
 	}
 	for (int i = 0; i < 2; i++)
 		parts[i] = node_convert(checker, parts[i], type);
-	return check_for(checker, syntax, (struct node){ .kind = NODE_FOR_RANGE }, type, parts, 3);
+	return check_for(checker, syntax, choice_of(checker, NODE_FOR_RANGE), type, parts, 3);
 }
 
 struct node *check_for_map(struct checker *checker, const struct syntax_node *syntax)
 {
 	struct map_state *state = map_use_whole(checker, syntax->children[1]);
-	struct node model = { .kind = NODE_FOR_MAP, .map = state ? &state->map : NULL }, *body;
+	struct node model = choice_of(checker, NODE_FOR_MAP), *body;
 
+	model.map = state ? &state->map : NULL;
 	return check_for(checker, syntax, model, state ? map_entry_type(checker, state) : NULL,
 			 &body, 1);
 }

@@ -109,6 +109,8 @@ void scope_leave(struct checker *checker, size_t mark)
 void variables_begin(struct checker *checker)
 {
 	checker->job->handler.variables.count = checker->locals.count = 0;
+	table_for_each(entry, &checker->job->hoisted)
+		revive(checker, entry);
 }
 
 struct node *variables_end(struct checker *checker)

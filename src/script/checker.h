@@ -121,6 +121,14 @@ static inline bool checker_is_internal(const struct checker *checker)
 	return checker->front->options.is_internal;
 }
 
+/* The model of an if, a loop, && or ||; taken before what it guards is checked. */
+static inline struct node choice_of(const struct checker *checker, enum node_kind kind)
+{
+	return (struct node){ .kind = kind,
+			      .type = &type_void,
+			      .number = checker->job->handler.variables.count };
+}
+
 /* Whether the code at hand will be generated. */
 static inline bool checker_is_real(const struct checker *checker)
 {
