@@ -208,6 +208,34 @@ static void remove_entry(struct walk *walk, const char *key, const char *value)
 	bpf_map_delete_elem(walk->fd, key);
 }
 
+struct removal {
+	entry_test test;
+	void *context;
+};
+
+static void remove_if_chosen(struct walk *walk, const char *key, const char *value)
+{
+	const struct removal *removal = walk->context;
+	struct map_contents one = { 0 };
+	struct walk reading = *walk;
+
+	reading.context = &one;
+	add_entry(&reading, key, value);
+	if (one.entries.count && removal->test(removal->context, one.entries.items))
+		remove_entry(walk, key, value);
+	map_contents_free(&one);
+}
+
+int results_remove_entries(struct results *results, const struct map *map, entry_test test,
+			   void *context, struct error *err)
+{
+	struct walk walk = start_walk(results, map, EPOCH_NOW);
+
+	walk.visit = remove_if_chosen;
+	walk.context = &(struct removal){ test, context };
+	return walk.layout->is_pending ? 0 : walk_entries(&walk, err);
+}
+
 /* The key moves to the next epoch, unless a probe has used it there already. */
 static void zero_entry(struct walk *walk, const char *key, const char *value)
 {

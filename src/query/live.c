@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "query/shapes.h"
+#include "query/stale_starts.h"
 #include "query/totals.h"
 #include "query/translate.h"
 
@@ -17,6 +18,7 @@ struct live {
 	struct delivery *delivery;
 	struct shapes shapes;
 	struct column_values read;
+	struct stale_starts stale;
 	bool owes_summary, has_failed;
 };
 
@@ -131,9 +133,14 @@ static int on_action(void *context, const struct action_record *record, struct e
 
 static int on_flush(void *context, struct error *err)
 {
-	struct sink *sink = ((struct live *)context)->delivery->sink;
+	struct live *live = context;
+	struct sink *sink = live->delivery->sink;
+	int result = 0;
 
-	return delivery_outcome(sink->flush(sink, err));
+	if (live->query->is_latency)
+		result = stale_starts_sweep(&live->stale, &live->translation,
+					    tracer_results(live->tracer), err);
+	return result ?: delivery_outcome(sink->flush(sink, err));
 }
 
 static int on_file_mapped(void *context, struct image *image, struct error *err)
@@ -146,11 +153,12 @@ static int on_file_mapped(void *context, struct image *image, struct error *err)
 
 static struct summary summarize(const struct live *live, const struct totals *totals)
 {
+	uint64_t unmatched_starts = totals->unmatched_starts + live->stale.removed;
 	struct summary summary = {
-		.filtered = totals->filtered + totals->unmatched_starts + totals->unmatched_ends,
+		.filtered = totals->filtered + unmatched_starts + totals->unmatched_ends,
 		.lost = totals_lost(totals),
 		.has_pairs = live->query->is_latency,
-		.unmatched_starts = totals->unmatched_starts,
+		.unmatched_starts = unmatched_starts,
 		.unmatched_ends = totals->unmatched_ends,
 	};
 

@@ -15,9 +15,6 @@
 
 #include "target/probe_spec.h"
 
-#define MAP_OUTER "@__outer"
-#define MAP_HELD "@__held"
-
 enum start_state {
 	STATE_FORGOTTEN, /* the zeroes of a missing entry */
 	STATE_FILTERED,

@@ -2,14 +2,16 @@
 
 import math
 import shutil
+import subprocess
 from pathlib import Path
 
-from harness import Postgres, Program, Skip, equal, host_only
+from harness import Postgres, Program, Skip, equal, full_only, host_only
 
 SPANS = Program("attach/spans.c", flags="-O2 -pthread")
 MIXED = Program("attach/mixed.c")
 ABANDON = Program("attach/abandon.c", flags="-O2 -falign-functions=512")
 THROWN = Program("attach/thrown.cc", flags="-O2", then="${TOOLS}strip thrown")
+UNENDED = Program("attach/unended.c", flags="-O2 -pthread")
 NAPS = Program("attach/naps.go")
 PAIR = ("--latency", "t:begin(id, name:str)", "t:end(id)")
 PERCENTILE_ERROR = 1 / 64
@@ -82,6 +84,29 @@ def test_full_tables_lose_spans_but_make_none_up(t):
     check_rows(result, list(range(8)))
     equal(fates(result), [16, 0, 24, 0, 0])
     assert "--max-keys" in result.stderr
+
+
+def check_room_is_made(t, scene, patience):
+    """48 starts never end, and there is room for 32."""
+    tracer = t.start_attach(*PAIR, "--count-by", "name", "--max-keys", 32, "-i", "1s",
+                            "--", t.copy(UNENDED), scene, stdin=subprocess.PIPE)
+    for _ in range(2):
+        tracer.send("x" * 8)
+        shown = len(tracer.aggregates)
+        tracer.wait_until(lambda: len(tracer.aggregates) > shown + patience + 1)
+    result = tracer.stop(status=None)
+    equal((result.aggregates[-1]["count"], fates(result)), (16, [32, 48, 0, 48, 0]))
+
+
+@host_only
+def test_starts_of_exited_threads_make_room(t):
+    check_room_is_made(t, "threads", patience=1)
+
+
+@full_only
+@host_only
+def test_old_outer_starts_make_room(t):
+    check_room_is_made(t, "here", patience=11)
 
 
 def test_slow_spans(t):
