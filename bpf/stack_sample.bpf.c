@@ -10,6 +10,8 @@
 
 #define LONGEST_SCAN (1 << 20)
 #define LOWEST_ADDRESS 4096
+/* So near the top of the stack, a zero may be the return address that ends it. */
+#define OUTERMOST_FRAME 256
 
 /* The scan's first steps look at the registers. */
 #define REGISTER_STEPS (KEPT_COUNT + UNWIND_REGISTERS)
@@ -168,7 +170,8 @@ ALWAYS_INLINE void keep_register(struct walker *walker, uint64_t *value, uint64_
 	mix(walker, meaning);
 }
 
-ALWAYS_INLINE void keep_stack_word(struct walker *walker, uint64_t value, uint64_t meaning)
+ALWAYS_INLINE void keep_stack_word(struct walker *walker, uint64_t value, uint64_t meaning,
+				   uint64_t end)
 {
 	struct sample_scan *scan = &walker->scan;
 	uint64_t word = walker->state.word_size;
@@ -176,7 +179,7 @@ ALWAYS_INLINE void keep_stack_word(struct walker *walker, uint64_t value, uint64
 	/* A zero frame pointer beside a return address is how a chain of them ends. */
 	if (meaning && !scan->previous && walker->state.follows_fp)
 		stack_keep_word(walker->slot, scan->address - word, 0, 0);
-	if (meaning)
+	if (meaning || (!value && end - scan->address <= OUTERMOST_FRAME))
 		stack_keep_word(walker->slot, scan->address, value, meaning);
 	if (scan->altstack_size && value == scan->altstack)
 		stack_note_signal_frame(walker->slot, scan->address);
@@ -210,7 +213,7 @@ ALWAYS_INLINE enum walk_end scan_word(struct walker *walker)
 	if (step < REGISTER_STEPS)
 		keep_register(walker, sampled_register(walker, step), meaning);
 	else
-		keep_stack_word(walker, value, meaning);
+		keep_stack_word(walker, value, meaning, range->end);
 	scan->step++;
 	return WALK_GOES_ON;
 }

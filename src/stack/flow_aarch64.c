@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "arch/aarch64_fields.h"
-#include "stack/flow.h"
+#include "stack/flow_state.h"
 
 enum {
 	X19 = 19,
@@ -32,28 +32,6 @@ static size_t look_back(const struct flow_code *code, size_t position, uint32_t 
 			return (word & mask) == form ? position - back : position;
 	}
 	return position;
-}
-
-static void find_transfer(uint32_t word, uint64_t address, struct flow_instruction *out)
-{
-	if ((word & 0x7c000000) == 0x14000000) {
-		out->kind = word >> 31 ? FLOW_CALL : FLOW_JUMP;
-		out->target = address + signed_field(word, 0, 26) * 4;
-	} else if ((word & 0xff000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000) {
-		out->kind = FLOW_BRANCH; /* b.cond, cbz */
-		out->target = address + signed_field(word, 5, 19) * 4;
-	} else if ((word & 0x7e000000) == 0x36000000) {
-		out->kind = FLOW_BRANCH; /* tbz */
-		out->target = address + signed_field(word, 5, 14) * 4;
-	} else if ((word & 0xfe000000) == 0xd6000000) {
-		static const uint8_t kinds[] = { FLOW_JUMP, FLOW_CALL, FLOW_RETURN, FLOW_STOP };
-
-		out->kind = kinds[field(word, 21, 2)];
-	} else if (word == 0xd503201f || !word) {
-		out->kind = FLOW_PADDING;
-	} else if ((word & 0xffe0001f) == 0xd4200000 || !(word >> 16)) { /* brk, udf */
-		out->kind = FLOW_STOP;
-	}
 }
 
 static uint8_t tracked(uint32_t number)
@@ -94,7 +72,9 @@ static void find_access(uint32_t word, struct flow_instruction *out)
 		}
 		return;
 	}
-	if ((word & 0x3b200000) == 0x38000000)
+	if ((word & 0xbe800000) == 0x0c800000) /* a structure of vectors, after which sp moves */
+		out->effect = EFFECT_SP_UNKNOWN;
+	else if ((word & 0x3b200000) == 0x38000000)
 		access_stack(out, is_load, field(word, 10, 2), signed_field(word, 12, 9));
 	else if ((word & 0x3b000000) == 0x39000000)
 		access_stack(out, is_load, 0, field(word, 10, 12) << size);
@@ -132,21 +112,24 @@ static void find_arithmetic(const struct flow_code *code, size_t position,
 			out->effect = EFFECT_SP_UNKNOWN;
 	} else if (to == SP && (word & 0x1f800000) == 0x12000000 && field(word, 29, 2) != 3) {
 		out->effect = EFFECT_SP_UNKNOWN; /* and, orr, eor */
+	} else if (to == SP && (word & 0xffa0f000) == 0x04205000) {
+		out->effect = EFFECT_SP_UNKNOWN; /* by the size of a scalable vector */
 	}
 }
 
-struct flow_instruction flow_decode_aarch64(const struct flow_code *code, size_t position)
+void flow_decode_aarch64(const struct flow_code *code, size_t position,
+			 struct flow_instruction *out)
 {
-	struct flow_instruction out = { .size = 4, .registers = { FLOW_OTHER, FLOW_OTHER } };
-	uint32_t word;
+	uint32_t word = word_at(code, position);
 
-	if (code->size - position < 4 || (code->address + position) % 4)
-		return (struct flow_instruction){ .size = 1, .kind = FLOW_STOP };
-	word = word_at(code, position);
-	find_transfer(word, code->address + position, &out);
-	if ((word & 0x0a000000) != 0x08000000)
-		find_arithmetic(code, position, &out);
+	if (word && field(word, 25, 4) < 4 &&
+	    field(word, 25, 4) != 2) /* no group of instructions */
+		out->is_invalid = true;
+	else if ((word & 0xfffff01f) ==
+		 0xd503201f) /* signed or not, it is the same return address */
+		out->written = 0;
+	else if ((word & 0x0a000000) != 0x08000000)
+		find_arithmetic(code, position, out);
 	else if (field(word, 5, 5) == SP)
-		find_access(word, &out);
-	return out;
+		find_access(word, out);
 }

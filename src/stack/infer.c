@@ -2,6 +2,7 @@
 
 #include <gelf.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/bisect.h"
 #include "base/compare.h"
@@ -13,6 +14,7 @@
 #define MOST_FOLLOWED_BYTES (16 << 20)
 #define MOST_TRAMPOLINES 16 /* in one gap */
 #define PLT_ENTRY_BYTES 16
+#define STARTS_THREAD (-1)
 
 struct inference {
 	struct image *image;
@@ -23,10 +25,13 @@ struct inference {
 	size_t followed_bytes;
 };
 
-/* The code that calls sigreturn, and how far above its sp the kernel has put the registers. */
+/*
+ * Code that nothing calls. Most calls sigreturn, and the kernel has put the registers so far above
+ * its sp. The rest is where musl's new threads call their first function.
+ */
 static const struct trampoline {
 	uint8_t machine, size;
-	int16_t registers_offset;
+	int16_t registers_offset; /* or STARTS_THREAD */
 	const char *code;
 	bool pops_first; /* after which the offset is another */
 } trampolines[] = {
@@ -35,6 +40,9 @@ static const struct trampoline {
 	{ UNWIND_I386, 8, 4, "\x58\xb8\x77\x00\x00\x00\xcd\x80", true },
 	{ UNWIND_I386, 7, 160, "\xb8\xad\x00\x00\x00\xcd\x80", false },
 	{ UNWIND_AARCH64, 8, 312, "\x68\x11\x80\xd2\x01\x00\x00\xd4", false },
+	{ UNWIND_X86_64, 6, STARTS_THREAD, "\x31\xed\x5f\x41\xff\xd1", false },
+	{ UNWIND_I386, 6, STARTS_THREAD, "\x89\xe8\x31\xed\xff\xd0", false },
+	{ UNWIND_AARCH64, 8, STARTS_THREAD, "\xe1\x03\xc1\xa8\x20\x00\x3f\xd6", false },
 };
 
 static void add(const struct inference *inference, uint64_t start, uint64_t end,
@@ -81,23 +89,23 @@ static size_t functions_below(const struct inference *inference, uint64_t addres
 	return vec_bisect(start, &inference->functions, *start < address);
 }
 
-static void follow(struct inference *inference, const uint8_t *bytes, uint64_t start, uint64_t end)
+static void follow(struct inference *inference, const uint8_t *bytes, uint64_t start, uint64_t end,
+		   const struct rule_sink *sink)
 {
 	size_t first = functions_below(inference, start);
-	struct flow_code code = { inference->machine, bytes, start, end - start,
+	struct flow_code code = { inference->image->arch, bytes, start, end - start,
 				  .entry = inference->entry };
+	struct unwind_rule rule = entry_rule(inference->machine, 0);
 
 	code.function_count = functions_below(inference, end) - first;
 	code.functions = code.function_count ? &inference->functions.items[first] : NULL;
-	if (inference->machine != UNWIND_I386 &&
-	    code.size <= MOST_FOLLOWED_BYTES - inference->followed_bytes) {
+	if (code.size <= MOST_FOLLOWED_BYTES - inference->followed_bytes) {
 		inference->followed_bytes += code.size;
-		flow_infer(&code, inference->sink);
+		flow_infer(&code, sink);
 		return;
 	}
 	for (size_t i = 0; i < code.function_count; i++)
-		add(inference, code.functions[i], code.functions[i] + 1,
-		    entry_rule(inference->machine, 0));
+		sink->add(sink->context, code.functions[i], code.functions[i] + 1, &rule);
 }
 
 /* Cuts *size to where the first trampoline starts, if there is one. */
@@ -120,26 +128,63 @@ static const struct trampoline *find_trampoline(uint8_t machine, const uint8_t *
 	return first;
 }
 
+/* The trampolines of one gap, rising. */
+struct claims {
+	const struct rule_sink *sink;
+	struct code_gap ranges[MOST_TRAMPOLINES];
+	size_t count;
+};
+
+static void claim_trampolines(const struct inference *inference, const uint8_t *code,
+			      uint64_t start, uint64_t end, struct claims *claims)
+{
+	while (claims->count < MOST_TRAMPOLINES) {
+		size_t size = end - start;
+		const struct trampoline *found = find_trampoline(inference->machine, code, &size);
+		struct unwind_rule rule = { .kind = RULE_END, .extra = WALK_COMPLETE };
+		struct code_gap *range = &claims->ranges[claims->count];
+
+		if (!found)
+			break;
+		claims->count++;
+		*range = (struct code_gap){ start + size, start + size + found->size };
+		if (found->registers_offset != STARTS_THREAD) {
+			rule = (struct unwind_rule){ .kind = RULE_SIGNAL,
+						     .cfa_offset = found->registers_offset };
+			/* A handler returns to the first byte, so the one before is looked up. */
+			range->start -= size > 0;
+		}
+		add(inference, range->start, found->pops_first ? start + size + 1 : range->end,
+		    rule);
+		code += range->end - start;
+		start = range->end;
+	}
+}
+
+static void add_unclaimed(void *context, uint64_t start, uint64_t end,
+			  const struct unwind_rule *rule)
+{
+	const struct claims *claims = context;
+
+	for (size_t i = 0; i < claims->count && claims->ranges[i].start < end; i++) {
+		if (start < claims->ranges[i].start)
+			claims->sink->add(claims->sink->context, start, claims->ranges[i].start,
+					  rule);
+		start = MAX(start, claims->ranges[i].end);
+	}
+	if (start < end)
+		claims->sink->add(claims->sink->context, start, end, rule);
+}
+
 static void infer_code(struct inference *inference, uint64_t start, uint64_t end)
 {
 	const uint8_t *code = image_bytes(inference->image, start, end - start);
+	struct claims claims = { .sink = inference->sink };
 
-	for (int count = 0; code && start < end && count < MOST_TRAMPOLINES; count++) {
-		size_t size = end - start;
-		const struct trampoline *found = find_trampoline(inference->machine, code, &size);
-		/* A handler returns to the first byte, so the one before is what is looked up. */
-		uint64_t plain_end = start + size - (found && size);
-
-		follow(inference, code, start, plain_end);
-		if (!found)
-			break;
-		size += found->size;
-		add(inference, plain_end, start + size - (found->pops_first ? found->size - 1 : 0),
-		    (struct unwind_rule){ .kind = RULE_SIGNAL,
-					  .cfa_offset = found->registers_offset });
-		start += size;
-		code += size;
-	}
+	if (!code)
+		return;
+	claim_trampolines(inference, code, start, end, &claims);
+	follow(inference, code, start, end, &(struct rule_sink){ add_unclaimed, &claims });
 }
 
 /* lld writes no CFI for a PLT, and no linker does on aarch64. */

@@ -4,7 +4,7 @@ import itertools
 import re
 from pathlib import Path
 
-from harness import (LIBC, LIBSTDCXX, PROBED_LIBC, Postgres, Program, cases, equal,
+from harness import (ARCH, LIBC, LIBSTDCXX, PROBED_LIBC, Postgres, Program, Recipe, cases, equal,
                      full_only, host_only, only_on)
 from stacks import (WHOLE_SHAPES, check_against_witness, functions, places, probe_of,
                     random_chains, trace_twice, witnessed)
@@ -35,11 +35,18 @@ WITHOUT_EH_FRAME = {
 }
 WITH_FRAME_POINTERS = witnessed("stack/shapes.c", flags="-O2 -fno-omit-frame-pointer")
 MUSL = {name: Program("stack/shapes.c", "stack/witness.c", compiler="musl",
-                      flags=f"-O2 {flags} -DWITHOUT_UNWINDER")
+                      flags=f"-O2 {flags} -DWITHOUT_UNWINDER "
+                      "-L$($CC -print-sysroot)/lib/$ARCH-linux-musl")
         for name, flags in (("dynamic", ""), ("static", "-static"))}
 STEPPING = witnessed("stack/stepping.c", flags="-O2 -Wl,-z,lazy")
 STEPPING_LLD = witnessed("stack/stepping.c", flags="-O2 -Wl,-z,lazy -fuse-ld=lld")
 I386 = Program("stack/i386.c", flags="-O2 -m32 -nostdlib -static -fno-pic")
+STEPPING_I386 = {linker: Recipe("stepping", f"""
+    mkdir gnu && touch gnu/stubs-32.h
+    $CC -m32 -O2 -I. -fno-pic -no-pie -nostdlib -fuse-ld={linker} -Wl,-z,lazy -o stepping \\
+        stack/*.[cS] /usr/lib32/libc.so.6 /usr/lib32/libgcc_s.so.1
+    rm -r gnu""", ["stack/start_i386.S", "stack/stepping.c", "stack/witness.c"])
+                 for linker in ("bfd", "lld")}
 NAMES = witnessed("stack/names.cc")
 NAMES.needs = [*NAMES.needs, LIBSTDCXX]
 RETRY = Program("stack/retry.c", needs=[PROBED_LIBC], flags="-O2 -pthread")
@@ -79,17 +86,19 @@ def test_vdso(t):
 
 @host_only
 @only_on("x86_64")
-def test_at_every_instruction(t):
-    events, output = trace_twice(t, t.copy(STEPPING))
+@cases({"x86_64": STEPPING, "i386": STEPPING_I386["bfd"]})
+def test_at_every_instruction(t, program):
+    events, output = trace_twice(t, t.copy(program))
     check_against_witness(events, output)
     assert "[vdso]" in output and "ld-linux" in output
 
 
 @host_only
 @only_on("x86_64")
-def test_plt_without_cfi(t):
-    events, _ = trace_twice(t, t.copy(STEPPING_LLD), env=SILENT)
-    in_plt = [event for event in events if named(event)[2:4] == [None, "stepped"]]
+@cases({"x86_64": STEPPING_LLD, "i386": STEPPING_I386["lld"]})
+def test_plt_without_cfi(t, program):
+    events, _ = trace_twice(t, t.copy(program), env=SILENT)
+    in_plt = [event for event in events if (None, "stepped") in itertools.pairwise(named(event))]
     assert len(in_plt) >= 10
     equal({(*named(event)[-2:], event["stack_end"]) for event in events},
           {("main", "_start", "complete")})
@@ -104,15 +113,22 @@ def test_debug_frame(t, program):
                 "_start"]])
 
 
-@cases(MUSL)
-def test_musl(t, program):
+@cases(list(MUSL))
+def test_musl(t, linking):
     """musl has no CFI, so libgcc is no witness here."""
     callers = {"outer": ["main"], "in_callback": ["compare", "in_callback", "main"],
-               "in_signal": ["handler", "in_signal", "main"], "in_thread": ["thread_main"]}
+               "in_signal": ["handler", "in_signal", "main"], "in_thread": ["thread_main"],
+               "after_fork": ["after_fork", "main"], "at_exit": ["at_exit", "main"]}
     ours = {"witness", "inner", "outer", *itertools.chain(*callers.values())}
-    events, _ = trace_twice(t, t.copy(program), *callers, env=SILENT)
-    equal([[name for name in functions(event) if name in ours] for event in events],
-          2 * [["witness", "inner", "outer", *names] for names in callers.values()])
+    events, _ = trace_twice(t, t.copy(MUSL[linking]), *callers, env=SILENT)
+    for event, names in zip(events, 2 * list(callers.values()), strict=True):
+        equal([name for name in functions(event) if name in ours],
+              ["witness", "inner", "outer", *names])
+        # musl's caller of it, and then __clone or _start; aarch64's _start only jumps.
+        below = event["stack"][functions(event).index(names[-1]) + 1:]
+        equal(len(below), 1 if (ARCH, names[-1]) == ("aarch64", "main") else 2)
+        equal(below[0]["file"] == event["stack"][0]["file"], linking == "static")
+        equal(event["stack_end"], "complete")
 
 
 @only_on("x86_64")

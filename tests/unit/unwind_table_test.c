@@ -159,12 +159,13 @@ TEST(aarch64_plt_has_a_rule)
 	subject_close(&subject);
 }
 
-/* Where a rule finds the return address, if the CFI's rule can be compared with it. */
+/* Whether it finds the return address and the caller's frame pointer where the CFI does. */
 static bool finds_same_caller(const struct unwind_rule *inferred, const struct unwind_rule *truth)
 {
 	if (inferred->return_kind != truth->return_kind ||
 	    inferred->return_offset != truth->return_offset ||
-	    inferred->kept_offset[KEPT_FP] != truth->kept_offset[KEPT_FP])
+	    (inferred->kept_kind[KEPT_FP] != SAVED_NOWHERE &&
+	     inferred->kept_offset[KEPT_FP] != truth->kept_offset[KEPT_FP]))
 		return false;
 	if (inferred->kind == truth->kind)
 		return inferred->cfa_offset == truth->cfa_offset;
@@ -173,18 +174,22 @@ static bool finds_same_caller(const struct unwind_rule *inferred, const struct u
 	       inferred->cfa_offset == -truth->kept_offset[KEPT_FP];
 }
 
+struct tally {
+	size_t calls, inferred;
+};
+
 /* Takes the CFI away from a library, and compares what is inferred at each call with it. */
-static void check_inference(const char *triple, const char *name)
+static struct tally check_inference(const char *triple, const char *path,
+				    bool (*is_right)(const struct unwind_rule *inferred,
+						     const struct unwind_rule *truth))
 {
-	const char *compiler = test_shell("printf %s-gcc", triple), *path = library(compiler, name);
 	const char *calls = test_shell(
 		"%s-objcopy -R .eh_frame -R .eh_frame_hdr -R .gnu_debuglink -R .note.gnu.build-id "
-		"%s "
-		"$TMPDIR/bare 2>/dev/null && %s-objdump -d -j .text --no-show-raw-insn %s | "
+		"%s $TMPDIR/bare 2>/dev/null && %s-objdump -d -j .text --no-show-raw-insn %s | "
 		"awk '$2 ~ /^(call|bl|blr)$/ { print $1 }'",
 		triple, path, triple, path);
-	size_t count = 0, inferred = 0, wrong = 0;
 	struct subject whole, bare;
+	struct tally tally = { 0 };
 
 	subject_open(&whole, path);
 	subject_open(&bare, test_path("bare"));
@@ -193,27 +198,58 @@ static void check_inference(const char *triple, const char *name)
 		const struct unwind_rule *truth = rule_at(&whole, address),
 					 *rule = rule_at(&bare, address);
 
-		if (truth->kind > RULE_FROM_KEPT || truth->return_kind != SAVED_AT_CFA)
+		if (truth->return_kind != SAVED_AT_CFA)
 			continue;
-		count++;
-		inferred += rule->kind != RULE_END;
-		if (rule->kind != RULE_END && !finds_same_caller(rule, truth)) {
-			fprintf(stderr, "%s: wrong at %#lx\n", name, address);
-			wrong++;
-		}
+		tally.calls++;
+		tally.inferred += rule->kind != RULE_END;
+		CHECK_MSG(rule->kind == RULE_END || is_right(rule, truth), "%s: wrong at %#lx",
+			  path, address);
 	}
-	CHECK_EQ(wrong, 0);
-	CHECK(count > 5000 && inferred > count * 3 / 4);
 	subject_close(&whole);
 	subject_close(&bare);
+	return tally;
 }
 
+static void check_library(const char *triple, const char *path, size_t least_percent)
+{
+	struct tally tally = check_inference(triple, path, finds_same_caller);
+
+	CHECK_MSG(tally.calls > 5000 && tally.inferred > tally.calls * least_percent / 100,
+		  "%zu of %zu calls have a rule", tally.inferred, tally.calls);
+}
+
+/* Only the tables for exceptions lead to a fifth of libstdc++'s calls. */
 TEST(x86_64_inference_matches_cfi)
 {
-	check_inference("x86_64-linux-gnu", "libc.so.6");
+	check_library("x86_64-linux-gnu", library("x86_64-linux-gnu-gcc", "libc.so.6"), 90);
+	check_library("x86_64-linux-gnu", library("x86_64-linux-gnu-gcc", "libstdc++.so.6"), 60);
 }
 
 TEST(aarch64_inference_matches_cfi)
 {
-	check_inference("aarch64-linux-gnu", "libc.so.6");
+	check_library("aarch64-linux-gnu", library("aarch64-linux-gnu-gcc", "libc.so.6"), 90);
+	check_library("aarch64-linux-gnu", library("aarch64-linux-gnu-gcc", "libstdc++.so.6"), 60);
+}
+
+#ifdef __x86_64__
+/* Not libc, whose assembly code has wrong CFI. */
+TEST(i386_inference_matches_cfi)
+{
+	check_library("x86_64-linux-gnu", "/usr/lib32/libstdc++.so.6", 60);
+}
+#endif
+
+static bool is_same_rule(const struct unwind_rule *inferred, const struct unwind_rule *truth)
+{
+	return inferred->kind == truth->kind && finds_same_caller(inferred, truth);
+}
+
+TEST(misleading_code_gets_no_wrong_rule)
+{
+	struct tally tally;
+
+	test_shell("x86_64-linux-gnu-gcc -shared -nostdlib -o $TMPDIR/whole "
+		   "tests/programs/stack/misleading.S");
+	tally = check_inference("x86_64-linux-gnu", test_path("whole"), is_same_rule);
+	CHECK(tally.calls == 8 && tally.inferred >= 3);
 }

@@ -1,4 +1,4 @@
-/* x86-64: a stack at every instruction of prologues, epilogues, the PLT, ld.so and the vDSO. */
+/* x86: a stack at every instruction of prologues, epilogues, the PLT, ld.so and the vDSO. */
 #define _GNU_SOURCE
 #include <alloca.h>
 #include <signal.h>

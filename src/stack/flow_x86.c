@@ -1,39 +1,11 @@
 #include "arch/x86_parts.h"
-#include "stack/flow.h"
+#include "stack/flow_state.h"
 
 enum {
 	BX = 3,
 	SP = 4,
 	BP = 5,
 };
-
-static void find_transfer(const struct x86_parts *parts, uint64_t next,
-			  struct flow_instruction *out)
-{
-	uint16_t opcode = parts->opcode;
-	bool is_relative = opcode == 0xe8 || opcode == 0xe9 || opcode == 0xeb;
-	uint8_t group = opcode == 0xff ? parts->reg & 7 : 0;
-
-	if (opcode >> 4 == 7 || opcode >> 4 == 0x18 || (opcode >= 0xe0 && opcode <= 0xe3)) {
-		out->kind = FLOW_BRANCH;
-		is_relative = true;
-	} else if (opcode == 0xe8 || group == 2) {
-		out->kind = FLOW_CALL;
-	} else if (is_relative || group == 4) {
-		out->kind = FLOW_JUMP;
-	} else if (opcode == 0xc3 || opcode == 0xc2) {
-		out->kind = FLOW_RETURN;
-	} else if (opcode == 0xf4 || opcode == 0x10b || opcode == 0xc8) { /* hlt, ud2, enter */
-		out->kind = FLOW_STOP;
-	} else if (opcode == 0x11f || opcode == 0xcc ||
-		   (opcode == 0x90 && !parts->has_f3 && !parts->rex)) {
-		out->kind = FLOW_PADDING;
-	} else if (opcode == 0x8d && parts->is_rip_relative) {
-		out->target = next + parts->displacement;
-	}
-	if (is_relative)
-		out->target = next + parts->immediate;
-}
 
 static void move_register(struct flow_instruction *out, uint8_t number, bool is_save)
 {
@@ -79,36 +51,48 @@ static void find_assignment(const struct x86_parts *parts, struct flow_instructi
 		       group ? -parts->immediate : parts->immediate);
 	else if (is_arithmetic)
 		assign(out, opcode & 2 ? parts->reg : other, UINT8_MAX, 0);
-	else if (opcode == 0x87 && (parts->reg == SP || other == SP))
-		out->effect = EFFECT_SP_UNKNOWN;
 }
 
-static void find_effect(const struct x86_parts *parts, struct flow_instruction *out)
+static void find_effect(const struct x86_parts *parts, int word, struct flow_instruction *out)
 {
 	uint16_t opcode = parts->opcode;
 
 	if (opcode >> 4 == 5)
 		move_register(out, (opcode & 7) | (parts->rex & 1) << 3, opcode < 0x58);
-	if (opcode == 0xc9) /* leave: restoring fp tells where sp is */
+	if (opcode == 0xc9) { /* leave: restoring fp tells where sp is */
 		move_register(out, BP, false);
+		out->written = 1 << KEPT_FP;
+	}
 	if (opcode >> 3 == 0x50 >> 3 || opcode == 0x68 || opcode == 0x6a || opcode == 0x9c ||
 	    (opcode == 0xff && (parts->reg & 7) == 6))
-		out->sp_change = -8;
+		out->sp_change = -word;
 	else if (opcode >> 3 == 0x58 >> 3 || opcode == 0xc9 || opcode == 0x8f || opcode == 0x9d)
-		out->sp_change = 8;
-	else if (parts->rex & 8)
+		out->sp_change = word;
+	else if (word == 4 || parts->rex & 8)
 		find_assignment(parts, out);
+	/* A push of two bytes or of fs or gs, and enter. */
+	if ((out->sp_change && parts->is_16_bit && !(parts->rex & 8)) || (opcode & ~9) == 0x1a0 ||
+	    opcode == 0xc8)
+		out->transfer = TRANSFER_STOP;
 }
 
-struct flow_instruction flow_decode_x86_64(const struct flow_code *code, size_t position)
+void flow_decode_x86(const struct flow_code *code, size_t position, struct flow_instruction *out)
 {
-	struct flow_instruction out = { .registers = { FLOW_OTHER, FLOW_OTHER } };
+	uint64_t next = code->address + position + out->size;
+	int word = code->arch->word_size;
 	struct x86_parts parts;
 
-	out.size = x86_read_parts(code->bytes + position, code->size - position, false, &parts);
-	if (!out.size)
-		return (struct flow_instruction){ .size = 1, .kind = FLOW_STOP };
-	find_transfer(&parts, code->address + position + out.size, &out);
-	find_effect(&parts, &out);
-	return out;
+	x86_read_parts(code->bytes + position, out->size, word == 4, &parts);
+	find_effect(&parts, word, out);
+	if (parts.opcode == 0x8d && parts.is_rip_relative)
+		out->target = next + parts.displacement;
+	/* Assemblers pad i386 code with lea 0(%esi),%esi. */
+	out->is_padding |= word == 4 && parts.opcode == 0x8d && parts.reg == parts.base &&
+			   !parts.displacement && !parts.has_index;
+	/* This is how i386 code learns its own address. */
+	if (word == 4 && out->transfer == TRANSFER_CALL && out->target == next) {
+		out->transfer = TRANSFER_NONE;
+		out->target = 0;
+		out->sp_change = -word;
+	}
 }
