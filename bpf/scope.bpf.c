@@ -14,6 +14,7 @@
 #define UPID_SIZE 16 /* struct upid: the number, then the namespace */
 
 extern const struct scope_setup scope_setup;
+extern const struct scope_dispatch scope_dispatch;
 extern struct bpf_map scope_tasks, scope_seeds, scope_cookies;
 
 static __always_inline uint64_t read_kernel(uint64_t address, uint32_t size)
@@ -178,21 +179,27 @@ int scope_on_exec(void)
 	return 0;
 }
 
-static __always_inline uint64_t cookie_at(void *context, uint64_t address)
+static __always_inline uint64_t cookie_at(void *context, uint64_t place)
 {
-	uint64_t key = scope_cookie_key(bpf_get_attach_cookie(context), address);
+	uint64_t key = scope_cookie_key(bpf_get_attach_cookie(context), place);
 	uint64_t *cookie = bpf_map_lookup_elem(&scope_cookies, &key);
 
 	return cookie ? *cookie : UINT64_MAX;
 }
 
 /* These stand in for bpf_get_attach_cookie() where many sites share one tracefs event. */
-uint64_t scope_cookie(void *context)
+uint64_t scope_cookie_by_page_offset(void *context)
 {
-	return cookie_at(context, context_pc(context));
+	return cookie_at(context, context_pc(context) & 0xfff);
 }
 
-uint64_t scope_return_cookie(void *context)
+/* Tracefs leaves the site that it serves with the task, for its own fetch args. */
+uint64_t scope_cookie_by_file_offset(void *context)
 {
-	return cookie_at(context, bpf_get_func_ip(context));
+	const char *task = (const char *)bpf_get_current_task_btf();
+	const char *utask = *(const char *const *)(task + scope_dispatch.task_utask);
+	uint64_t data = *(const uint64_t *)(utask + scope_dispatch.utask_data);
+	uint64_t site = read_kernel(data + scope_dispatch.data_site, 8);
+
+	return cookie_at(context, read_kernel(site + scope_dispatch.site_offset, 8));
 }

@@ -53,8 +53,13 @@ struct scope_record {
 	uint32_t exec_pid; /* an unprivileged process that has run exec, or 0 */
 };
 
-/* The key of "scope_cookies": sites that share a tracefs event differ in their page offset. */
-static inline uint64_t scope_cookie_key(uint64_t event, uint64_t address)
+/* The frozen "scope_dispatch" map: the offsets that lead from a task to the site it has hit. */
+struct scope_dispatch {
+	uint64_t task_utask, utask_data, data_site, site_offset;
+};
+
+/* The key of "scope_cookies". A site's place is its offset in its page, or in its file. */
+static inline uint64_t scope_cookie_key(uint64_t event, uint64_t place)
 {
-	return event << 12 | (address & 0xfff);
+	return event << 40 | place;
 }

@@ -54,7 +54,7 @@ void close_in_parallel(struct descriptors *fds)
 {
 	struct closing closing = { .fds = fds };
 	pthread_t threads[MAX_THREADS];
-	size_t count = fds->count > 1 ? start_threads(&closing, threads) : 0;
+	size_t count = start_threads(&closing, threads);
 	struct timespec report = clock_span(clock_read(CLOCK_REALTIME) + SECOND_NS);
 
 	if (!count)
@@ -66,6 +66,22 @@ void close_in_parallel(struct descriptors *fds)
 			report.tv_sec += 2;
 		}
 	}
+	vec_free(fds);
+}
+
+static int close_each(void *context)
+{
+	const struct descriptors *fds = context;
+
+	vec_for_each(fd, fds)
+		close(*fd);
+	return 0;
+}
+
+void close_in_turn(struct descriptors *fds)
+{
+	if (fds->count)
+		shielded_call(close_each, fds);
 	vec_free(fds);
 }
 
@@ -94,8 +110,7 @@ static void close_all_but(const struct descriptors *some, const struct descripto
 }
 
 /* It has nothing else open, so that no reader of sdtrace's output waits for it. */
-static __attribute__((noreturn)) void run_closer(struct descriptors *fds,
-						 const struct descriptors *kept, const int turn[2])
+static void run_closer(struct descriptors *fds, const struct descriptors *kept, const int turn[2])
 {
 	char byte;
 
@@ -104,11 +119,11 @@ static __attribute__((noreturn)) void run_closer(struct descriptors *fds,
 		continue;
 	close_all_but(fds, kept);
 	close_in_parallel(fds);
-	_exit(0);
 }
 
 /* Only the last close is slow, so the child waits until ours are done. */
-pid_t close_in_background(struct descriptors *fds, const struct descriptors *kept)
+pid_t close_in_background(struct descriptors *fds, const struct descriptors *kept,
+			  void (*finish)(void *context), void *context)
 {
 	int turn[2];
 	pid_t child;
@@ -116,8 +131,11 @@ pid_t close_in_background(struct descriptors *fds, const struct descriptors *kep
 	if (pipe2(turn, O_CLOEXEC))
 		return -1;
 	child = fork();
-	if (!child)
+	if (!child) {
 		run_closer(fds, kept, turn);
+		finish(context);
+		_exit(0);
+	}
 	while (child > 0 && fds->count)
 		close(fds->items[--fds->count]);
 	close(turn[0]);

@@ -11,9 +11,12 @@ struct descriptors {
 
 /* Shows progress when it is slow. Leaves the list empty. */
 void close_in_parallel(struct descriptors *fds);
+/* The same, for those that remove probes but do not wait. */
+void close_in_turn(struct descriptors *fds);
 
 /*
- * Leaves the closing to a short-lived child, which holds copies of `kept` until it is done.
+ * Leaves the closing to a short-lived child, which holds copies of `kept` and then calls `finish`.
  * Returns its pid, or -1 with the list as it was.
  */
-pid_t close_in_background(struct descriptors *fds, const struct descriptors *kept);
+pid_t close_in_background(struct descriptors *fds, const struct descriptors *kept,
+			  void (*finish)(void *context), void *context);

@@ -293,7 +293,6 @@ static int begin_event(struct definitions *definitions, uint32_t event, const ch
 	if (result < 0)
 		return result;
 	definitions->events.items[event].id = result;
-	definitions->events.items[event].is_used = true;
 	return 0;
 }
 
@@ -323,48 +322,70 @@ int definitions_hold(struct definitions *definitions, uint32_t event, struct err
 	if (fd < 0)
 		return error_from_attach(err, -fd, definition->first);
 	definition->holder = fd;
-	definition->is_used = true;
 	return 0;
 }
 
-bool definitions_let_go(struct definitions *definitions, uint32_t first, uint32_t count)
+void definitions_let_go(struct definitions *definitions, uint32_t event, struct descriptors *fds)
 {
-	struct definition *begin = definitions->events.items + first, *end = begin + count;
-	struct descriptors holders = { 0 };
-	bool are_unused = true;
-	uint64_t deadline;
+	struct definition *definition = &definitions->events.items[event];
 
-	for (struct definition *definition = begin; definition < end; definition++) {
-		if (definition->holder >= 0)
-			vec_push(&holders, definition->holder);
-		definition->holder = -1;
-	}
-	close_in_parallel(&holders);
-	deadline = clock_now() + RELEASE_NS;
-	for (struct definition *definition = begin; definition < end; definition++) {
-		while (definition->is_used && (definition->is_used = !is_unused(definition->id)) &&
-		       clock_now() < deadline)
-			clock_sleep(MILLISECOND_NS);
-		are_unused &= !definition->is_used;
-	}
-	return are_unused;
+	if (definition->holder >= 0)
+		vec_push(fds, definition->holder);
+	definition->holder = -1;
 }
 
-void definitions_close(struct definitions *definitions)
+static bool await_unused(int id, uint64_t deadline)
+{
+	while (!is_unused(id)) {
+		if (clock_now() > deadline)
+			return false;
+		clock_sleep(MILLISECOND_NS);
+	}
+	return true;
+}
+
+bool definitions_await_unused(const struct definitions *definitions, uint32_t event)
+{
+	return await_unused(definitions->events.items[event].id, clock_now() + RELEASE_NS);
+}
+
+void definitions_list_descriptors(const struct definitions *definitions, struct descriptors *fds)
 {
 	if (!definitions->is_open)
 		return;
-	if (definitions->events.count)
-		definitions_let_go(definitions, 0, definitions->events.count);
-	/* What has to stay is disabled, and the next run removes it. */
-	for (size_t i = 0; i < definitions->events.count; i++) {
-		if (!definitions->events.items[i].is_used)
-			dprintf(definitions->events_fd, "-:%s/e%zu\n", definitions->group, i);
-	}
+	vec_push(fds, definitions->root_fd);
+	vec_push(fds, definitions->events_fd);
 	if (definitions->seal_fd >= 0)
-		close(definitions->seal_fd);
-	close(definitions->events_fd);
-	close(definitions->root_fd);
+		vec_push(fds, definitions->seal_fd);
+}
+
+void definitions_forget(struct definitions *definitions)
+{
+	struct descriptors fds = { 0 };
+
+	definitions_list_descriptors(definitions, &fds);
+	vec_for_each(fd, &fds)
+		close(*fd);
+	vec_free(&fds);
 	vec_free(&definitions->events);
 	*definitions = (struct definitions){ 0 };
+}
+
+/* What has to stay is disabled, and the next run removes it. */
+void definitions_close(struct definitions *definitions)
+{
+	struct descriptors holders = { 0 };
+	uint64_t deadline;
+
+	for (size_t i = 0; i < definitions->events.count; i++)
+		definitions_let_go(definitions, i, &holders);
+	close_in_parallel(&holders);
+	deadline = clock_now() + RELEASE_NS;
+	for (size_t i = 0; i < definitions->events.count; i++) {
+		int id = definitions->events.items[i].id;
+
+		if (!id || await_unused(id, deadline))
+			dprintf(definitions->events_fd, "-:%s/e%zu\n", definitions->group, i);
+	}
+	definitions_forget(definitions);
 }

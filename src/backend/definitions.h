@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "backend/closing.h"
 #include "base/buffer.h"
 #include "target/site.h"
 
@@ -11,7 +12,6 @@ struct definition {
 	int id;			  /* for perf_event_open() and in trace records */
 	int holder;		  /* a perf event of definitions_hold(), or -1 */
 	const struct site *first; /* for messages */
-	bool is_used;		  /* not known to have been let go of by all */
 };
 
 /* Zeroed is closed. */
@@ -33,11 +33,16 @@ int definitions_add(struct definitions *definitions, uint32_t event, const struc
 
 /* After an event's last site. It can be opened only while it is held, which plants nothing. */
 int definitions_hold(struct definitions *definitions, uint32_t event, struct error *err);
-/* Once all else that was opened on these events is closed. False if one is still in use. */
-bool definitions_let_go(struct definitions *definitions, uint32_t first, uint32_t count);
+/* Hands over the holder, to be closed. The last descriptor of an event is slow to close. */
+void definitions_let_go(struct definitions *definitions, uint32_t event, struct descriptors *fds);
+/* Once all its descriptors are closed: false if something else keeps using it. */
+bool definitions_await_unused(const struct definitions *definitions, uint32_t event);
 
 /* Lets go of all events, and removes them. */
 void definitions_close(struct definitions *definitions);
+/* For leaving that to a child, once all are let go of: what it needs, and the parent's part. */
+void definitions_list_descriptors(const struct definitions *definitions, struct descriptors *fds);
+void definitions_forget(struct definitions *definitions);
 
 /* Words a kernel's refusal to put a probe at a site. */
 int error_from_attach(struct error *err, int code, const struct site *site);

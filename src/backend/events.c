@@ -3,9 +3,11 @@
  * `inherit` hands such events down to threads and children. (On the uprobe PMU, `inherit` makes
  * fork fail.) The program is linked once, to the definition, and runs wherever the probe is.
  *
- * Each definition is slow to close and costs a descriptor in every thread, so many sites share one.
- * They then share an attach cookie too; but no two have the same offset within a page, which no
- * load address changes, and scope_cookie() finds the real cookie from that.
+ * Each definition takes a tenth of a second to close and costs a descriptor in every thread, so a
+ * file's sites share one. They then share an attach cookie too, and the program looks up the real
+ * one: by the probe's offset within its page, which no load address changes, if that is enough;
+ * else by its offset in the file, which takes the kernel's BTF to reach. Without that, sites of one
+ * page offset go into different definitions.
  */
 #include "backend/events.h"
 
@@ -14,17 +16,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend/heirs.h"
+
 #define PAGE_OFFSETS 4096
-#define OPENING_PASSES 4
-
-int link_perf_event(int event_fd, int program, uint64_t cookie)
-{
-	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
-	int link = bpf_link_create(program, event_fd, BPF_PERF_EVENT, &options);
-
-	close(event_fd);
-	return link;
-}
 
 static void append_program(struct program *to, const struct program *from)
 {
@@ -68,10 +62,63 @@ static int load_redirected(struct loader *loader, const struct program *program,
 	return result;
 }
 
+static bool page_offsets_differ(const struct batch *batch)
+{
+	const struct image **files = xcalloc(PAGE_OFFSETS, sizeof(void *));
+	bool differ = true;
+
+	vec_for_each(tap, &batch->taps) {
+		differ &= files[tap->site->offset % PAGE_OFFSETS] != tap->site->image;
+		files[tap->site->offset % PAGE_OFFSETS] = tap->site->image;
+	}
+	free(files);
+	return differ;
+}
+
+/* 1 if "scope_dispatch" is there, 0 if this kernel's BTF does not serve, or -errno. */
+static int learn_dispatch(struct events *events, struct error *err)
+{
+	long offsets[] = {
+		kernel_offset(events->kernel, "task_struct", "utask"),
+		kernel_offset(events->kernel, "uprobe_task", "vaddr"),
+		kernel_offset(events->kernel, "uprobe_dispatch_data", "tu"),
+		kernel_offset(events->kernel, "trace_uprobe", "offset"),
+	};
+	struct scope_dispatch dispatch = { offsets[0], offsets[1], offsets[2], offsets[3] };
+	int result;
+
+	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
+		if (offsets[i] < 0)
+			return 0;
+	}
+	if (loader_map_fd(events->loader, "scope_dispatch") >= 0)
+		return 1;
+	result = loader_create_constant(events->loader, "scope_dispatch", &dispatch,
+					sizeof(dispatch), err);
+	return result ? result : 1;
+}
+
+/* At a trampoline the pc is the caller's. */
+static int choose_lookup(struct events *events, struct batch *batch, struct error *err)
+{
+	bool has_own_pc = !batch->taps.items[0].site->uses_trampoline;
+	int result;
+
+	batch->lookup = has_own_pc ? COOKIE_BY_PAGE_OFFSET : COOKIE_OF_EVENT;
+	if (batch->taps.count == 1) {
+		batch->lookup = COOKIE_OF_EVENT;
+	} else if (!has_own_pc || !page_offsets_differ(batch)) {
+		result = learn_dispatch(events, err);
+		if (result <= 0)
+			return result;
+		batch->lookup = COOKIE_BY_FILE_OFFSET;
+	}
+	return 0;
+}
+
 int events_load(struct events *events, const struct program *program, struct batch *batch,
 		struct error *err)
 {
-	bool at_trampoline = batch->taps.items[0].site->uses_trampoline;
 	struct map_spec cookies = {
 		.name = "scope_cookies",
 		.type = BPF_MAP_TYPE_HASH,
@@ -79,183 +126,241 @@ int events_load(struct events *events, const struct program *program, struct bat
 		.value_size = sizeof(uint64_t),
 		.max_entries = batch->taps.count,
 	};
+	int result = choose_lookup(events, batch, err);
 
-	/* A return probe can tell its function only in kernels that also have multi links. */
-	if (batch->taps.count == 1 ||
-	    (at_trampoline && !kernel_has(events->kernel, FEATURE_MULTI_LINKS))) {
-		batch->cookies = -1;
+	if (result)
+		return result;
+	if (batch->lookup == COOKIE_OF_EVENT) {
 		batch->program = loader_load(events->loader, program, PROGRAM_PERF_UPROBE, err);
 	} else {
 		batch->cookies = loader_create_map(events->loader, &cookies, err);
 		if (batch->cookies < 0)
 			return batch->cookies;
-		batch->program = load_redirected(
-			events->loader, program,
-			at_trampoline ? "scope_return_cookie" : "scope_cookie", err);
+		batch->program = load_redirected(events->loader, program,
+						 batch->lookup == COOKIE_BY_PAGE_OFFSET
+							 ? "scope_cookie_by_page_offset"
+							 : "scope_cookie_by_file_offset",
+						 err);
 	}
 	return batch->program < 0 ? batch->program : 0;
 }
 
-/* Events have the same numbers in `all` and in the definitions. */
 static int define_tap(struct events *events, const struct batch *batch, const struct tap *tap,
 		      uint32_t number, struct error *err)
 {
-	uint64_t key = scope_cookie_key(number, tap->site->offset);
-	bool is_new = number == events->all.count;
+	uint64_t place = tap->site->offset, key;
 	int result;
 
-	if (is_new) {
+	if (number == events->all.count) {
 		definitions_new_event(&events->definitions);
-		vec_push(&events->all, (struct defined_event){
-					       .program = batch->program,
-					       .cookie = batch->cookies < 0 ? tap->cookie : number,
-					       .site = tap->site,
-				       });
+		vec_push(&events->all,
+			 (struct defined_event){
+				 .program = batch->program,
+				 .cookie = batch->lookup == COOKIE_OF_EVENT ? tap->cookie : number,
+				 .link = -1,
+			 });
 	}
 	result = definitions_add(&events->definitions, number, tap->site, "", err);
-	events->all.items[number].id = events->definitions.events.items[number].id;
-	if (result < 0)
+	if (result || batch->lookup == COOKIE_OF_EVENT)
 		return result;
-	if (batch->cookies >= 0 && bpf_map_update_elem(batch->cookies, &key, &tap->cookie, BPF_ANY))
+	key = scope_cookie_key(number, batch->lookup == COOKIE_BY_PAGE_OFFSET ? place % PAGE_OFFSETS
+									      : place);
+	if (bpf_map_update_elem(batch->cookies, &key, &tap->cookie, BPF_ANY))
 		return error_from_attach(err, errno, tap->site);
 	return 0;
 }
 
-int events_define(struct events *events, const struct batch *batch, struct error *err)
+static int define_file(struct events *events, const struct batch *batch, const struct tap *taps,
+		       size_t count, struct error *err)
 {
 	uint32_t *uses = xcalloc(PAGE_OFFSETS, sizeof(*uses)), first = events->all.count;
 	int result = 0;
 
-	for (size_t i = 0; i < batch->taps.count && !result; i++) {
-		const struct tap *tap = &batch->taps.items[i];
-		uint32_t rank = batch->cookies < 0 ? i : uses[tap->site->offset % PAGE_OFFSETS]++;
+	for (size_t i = 0; i < count && !result; i++) {
+		uint32_t rank = batch->lookup == COOKIE_OF_EVENT ? i : 0;
 
-		result = define_tap(events, batch, tap, first + rank, err);
+		if (batch->lookup == COOKIE_BY_PAGE_OFFSET)
+			rank = uses[taps[i].site->offset % PAGE_OFFSETS]++;
+		result = define_tap(events, batch, &taps[i], first + rank, err);
 	}
-	for (size_t i = first; i < events->all.count && !result; i++)
-		result = definitions_hold(&events->definitions, i, err);
 	free(uses);
 	return result;
 }
 
-/* Being open is enough to plant the probe and run the program: nothing is counted or sampled. */
-static int open_disabled(const struct defined_event *event, struct perf_event_attr attr, pid_t tid)
+int events_define(struct events *events, const struct batch *batch, bool is_narrow,
+		  struct error *err)
 {
-	attr.type = PERF_TYPE_TRACEPOINT;
-	attr.config = event->id;
-	attr.disabled = 1;
-	return kernel_open_event(&attr, tid, tid < 0 ? 0 : -1);
+	size_t known = events->all.count;
+	int result = 0;
+
+	for (size_t first = 0, count; first < batch->taps.count && !result; first += count) {
+		count = batch_count_in_file(batch, first);
+		result = define_file(events, batch, &batch->taps.items[first], count, err);
+	}
+	while (known < events->all.count)
+		events->all.items[known++].is_narrow = is_narrow;
+	return result;
+}
+
+static const struct definition *definition_of(const struct events *events,
+					      const struct defined_event *event)
+{
+	return &events->definitions.events.items[event - events->all.items];
+}
+
+const struct image *events_find_narrow(const struct events *events, enum arming_state state)
+{
+	vec_for_each(event, &events->all) {
+		if (event->is_narrow && event->state == state)
+			return definition_of(events, event)->first->image;
+	}
+	return NULL;
 }
 
 /* Never through an inherited event: the first heir to exit would take the program with it. */
-static int link_event(struct events *events, struct defined_event *event, pid_t tid)
+static int link_program(struct events *events, struct defined_event *event, struct error *err)
 {
-	int fd = open_disabled(event, (struct perf_event_attr){ 0 }, tid);
+	const struct definition *definition = definition_of(events, event);
+	int result = definitions_hold(&events->definitions, event - events->all.items, err);
 
-	if (fd >= 0)
-		fd = link_perf_event(fd, event->program, event->cookie);
-	if (fd < 0)
-		return fd;
-	event->is_linked = true;
-	vec_push(&events->fds, fd);
-	return 0;
+	if (result)
+		return result;
+	event->link = kernel_link_event(event->program, definition->holder, event->cookie);
+	return event->link < 0 ? error_from_attach(err, -event->link, definition->first) : 0;
 }
 
-static int open_event(struct events *events, struct defined_event *event,
-		      struct perf_event_attr attr, pid_t tid)
+/* In a thread, or with -1 everywhere. Being open is enough: nothing is counted or sampled. */
+static int plant(struct events *events, struct defined_event *event, pid_t tid, struct error *err)
 {
-	int fd = event->is_linked ? 0 : link_event(events, event, tid);
-
-	if (!fd)
-		fd = open_disabled(event, attr, tid);
-	if (fd < 0)
-		return fd;
-	event->is_narrow = tid >= 0;
-	vec_push(&events->fds, fd);
-	return 0;
-}
-
-int events_open_wide(struct events *events, struct defined_event *event, struct error *err)
-{
-	int result = event->is_linked ? open_event(events, event, (struct perf_event_attr){ 0 }, -1)
-				      : link_event(events, event, -1);
-
-	return result ? error_from_attach(err, -result, event->site) : 0;
-}
-
-/*
- * The scheduler may swap the events of tasks that inherited the same ones. A task that then exits
- * takes its relative's event with it, and the kernel removes the probes from that process. Newer
- * kernels do not swap events that sample their own count. In older ones, an event that is not
- * inherited sets this task's children apart, though not theirs: see links_update().
- */
-static int keep_apart(struct events *events, pid_t tid, struct perf_event_attr *attr)
-{
-	struct perf_event_attr marker = {
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_DUMMY,
+	const struct definition *definition = definition_of(events, event);
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = definition->id,
 		.disabled = 1,
 	};
 	int fd;
 
-	if (kernel_has(events->kernel, FEATURE_SEPARATE_CONTEXTS)) {
-		attr->sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
-		return 0;
-	}
-	fd = kernel_open_event(&marker, tid, -1);
+	if (tid >= 0)
+		heirs_inherit(events->scope, &attr);
+	fd = kernel_open_event(&attr, tid, tid < 0 ? 0 : -1);
 	if (fd < 0)
-		return fd;
-	vec_push(&events->fds, fd);
+		return error_from_attach(err, -fd, definition->first);
+	vec_push(&event->planters, fd);
 	return 0;
 }
 
-static int open_in_thread(struct events *events, size_t first, pid_t tid, struct error *err)
+static int plant_in_thread(void *context, pid_t tid, struct error *err)
 {
-	struct perf_event_attr attr = { .inherit = 1,
-					.inherit_thread = events->scope->target->no_follow };
-	const struct site *site = events->all.items[first].site;
-	int result = keep_apart(events, tid, &attr);
+	struct events *events = context;
+	int marker = heirs_keep_apart(events->scope, events->kernel, tid), result = 0;
 
-	for (size_t i = first; i < events->all.count && !result; i++) {
-		site = events->all.items[i].site;
-		result = open_event(events, &events->all.items[i], attr, tid);
+	if (marker < 0)
+		return error_from_kernel(err, -marker, "cannot follow thread %d", tid);
+	vec_push(&events->markers, marker);
+	vec_for_each(event, &events->all) {
+		if (!result && event->is_narrow && event->state == STATE_PENDING)
+			result = plant(events, event, tid, err);
 	}
-	return !result || result == -ESRCH ? 0 : error_from_attach(err, -result, site);
+	return result;
 }
 
-/* Returns how many threads were new. */
-static int open_in_new_threads(struct events *events, size_t first, struct table *seen,
-			       struct error *err)
+static int plant_in_scope(struct events *events, struct error *err)
 {
-	struct pids pids = { 0 }, tids = { 0 };
-	size_t known = seen->entries.count;
+	size_t marker_count = events->markers.count;
+	struct table seen = { 0 };
+	int result = heirs_open(events->scope, &seen, plant_in_thread, events, err);
+
+	table_free(&seen);
+	while (result && events->markers.count > marker_count)
+		close(events->markers.items[--events->markers.count]);
+	vec_for_each(event, &events->all) {
+		if (event->state != STATE_PENDING)
+			continue;
+		if (result)
+			close_in_turn(&event->planters);
+		else
+			event->state = STATE_ARMED;
+	}
+	return result;
+}
+
+static int arm_wide(struct events *events, struct defined_event *event, struct error *err)
+{
+	int result = event->link < 0 ? link_program(events, event, err) : 0;
+
+	event->is_narrow = false;
+	event->state = STATE_ARMED;
+	return result ? result : plant(events, event, -1, err);
+}
+
+int events_arm(struct events *events, struct error *err)
+{
 	int result = 0;
 
-	scope_list_processes(events->scope, &pids);
-	vec_for_each(pid, &pids)
-		process_list_threads(*pid, &tids);
-	for (size_t i = 0; i < tids.count && !result; i++) {
-		struct table_entry *entry = table_intern(seen, &tids.items[i], sizeof(pid_t));
-
-		if (!entry->value)
-			result = open_in_thread(events, first, tids.items[i], err);
-		entry->value = events;
+	vec_for_each(event, &events->all) {
+		if (!result && event->state == STATE_PENDING)
+			result = event->is_narrow ? link_program(events, event, err)
+						  : arm_wide(events, event, err);
 	}
-	vec_free(&tids);
-	vec_free(&pids);
-	return result ? result : (int)(seen->entries.count - known);
+	return result || !events_find_narrow(events, STATE_PENDING) ? result
+								    : plant_in_scope(events, err);
 }
 
-/* A thread that forks before its turn is caught by the next pass. */
-int events_open_narrow(struct events *events, size_t first, struct error *err)
+int events_widen(struct events *events, enum arming_state state, struct error *err)
 {
-	struct table seen = { 0 };
-	int result = first < events->all.count;
+	int result = 0;
 
-	for (int pass = 0; result > 0 && pass < OPENING_PASSES; pass++)
-		result = open_in_new_threads(events, first, &seen, err);
-	table_free(&seen);
-	return result < 0 ? result : 0;
+	vec_for_each(event, &events->all) {
+		if (!result && event->state == state && (event->is_narrow || state != STATE_ARMED))
+			result = arm_wide(events, event, err);
+	}
+	return result;
+}
+
+/* While the definition is held, closing a planter waits for nothing. */
+static void disarm(struct events *events, struct defined_event *event, struct descriptors *slow)
+{
+	close_in_turn(&event->planters);
+	if (event->link >= 0)
+		vec_push(slow, event->link);
+	definitions_let_go(&events->definitions, event - events->all.items, slow);
+	event->link = -1;
+	event->state = STATE_WITHDRAWN;
+}
+
+int events_withdraw(struct events *events, const struct image *image, struct error *err)
+{
+	vec_for_each(event, &events->all) {
+		struct descriptors slow = { 0 };
+
+		if (event->state != STATE_ARMED ||
+		    definition_of(events, event)->first->image != image)
+			continue;
+		disarm(events, event, &slow);
+		close_in_parallel(&slow);
+		if (!definitions_await_unused(&events->definitions, event - events->all.items))
+			return error_set(err, EBUSY,
+					 "cannot take the probes out of %s: another program holds "
+					 "sdtrace's events in tracefs; end that one",
+					 image->path);
+	}
+	return 0;
+}
+
+void events_restore(struct events *events, const struct image *image)
+{
+	vec_for_each(event, &events->all) {
+		if (event->state == STATE_WITHDRAWN &&
+		    definition_of(events, event)->first->image == image)
+			event->state = STATE_PENDING;
+	}
+}
+
+void events_disarm(struct events *events, struct descriptors *slow)
+{
+	vec_for_each(event, &events->all)
+		disarm(events, event, slow);
+	close_in_turn(&events->markers);
 }
 
 void events_release(struct events *events)

@@ -1,24 +1,18 @@
 /* Taps as tracefs events: few descriptors for many sites, and traps in the scope alone. */
 #pragma once
 
+#include "backend/batch.h"
 #include "backend/closing.h"
 #include "backend/definitions.h"
 #include "backend/scope.h"
-#include "codegen/plan.h"
-
-/* Taps of one program that take one route; all or none of them are at a trampoline. */
-struct batch {
-	VEC(struct tap) taps;
-	int program;
-	int cookies; /* the map from event and page offset to cookie, or -1 for a tap an event */
-};
 
 struct defined_event {
-	int id; /* in tracefs */
 	int program;
 	uint64_t cookie;
-	const struct site *site; /* its first, for messages */
-	bool is_linked, is_narrow;
+	bool is_narrow; /* planted in the scope alone */
+	enum arming_state state;
+	int link;		     /* of the program, or -1 */
+	struct descriptors planters; /* the perf events that keep its probes in */
 };
 
 /* Set the first three, and open the definitions. */
@@ -27,21 +21,30 @@ struct events {
 	struct loader *loader;
 	struct scope *scope;
 	struct definitions definitions;
-	VEC(struct defined_event) all;
-	struct descriptors fds; /* to be closed before events_release() */
+	VEC(struct defined_event) all; /* numbered as in the definitions */
+	struct descriptors markers;    /* of heirs_keep_apart() */
 };
 
-/* Fills in the batch's program and cookies. */
+/* Fills in the batch's program, and how it tells the taps apart. */
 int events_load(struct events *events, const struct program *program, struct batch *batch,
 		struct error *err);
-/* Defines a batch's events and appends them to `all`. */
-int events_define(struct events *events, const struct batch *batch, struct error *err);
+/* Defines a batch's events, as pending. No event has sites of two files. */
+int events_define(struct events *events, const struct batch *batch, bool is_narrow,
+		  struct error *err);
 
-/* Arms the events from `first` on in the scope's tasks, present and future. May give -EMFILE. */
-int events_open_narrow(struct events *events, size_t first, struct error *err);
-/* Arms an event in every process. */
-int events_open_wide(struct events *events, struct defined_event *event, struct error *err);
+/* The file of an event that is narrow and in that state, or NULL if there is none. */
+const struct image *events_find_narrow(const struct events *events, enum arming_state state);
+
+/* Arms what is pending. After -EMFILE, events_widen() may still succeed. */
+int events_arm(struct events *events, struct error *err);
+/* Plants the narrow events that are in that state in every process. */
+int events_widen(struct events *events, enum arming_state state, struct error *err);
+
+/* Takes a file's probes out, and leaves its events withdrawn; or makes those pending again. */
+int events_withdraw(struct events *events, const struct image *image, struct error *err);
+void events_restore(struct events *events, const struct image *image);
+
+/* Takes all probes out, and appends the descriptors that are slow to close. */
+void events_disarm(struct events *events, struct descriptors *slow);
+/* Once those are closed. */
 void events_release(struct events *events);
-
-/* Runs a program on a perf event, whose descriptor it takes over. Returns the link's, or -errno. */
-int link_perf_event(int event_fd, int program, uint64_t cookie);

@@ -55,6 +55,13 @@ int kernel_link_multi(int program_fd, const struct multi_link *link)
 	return shielded_syscall(SYS_bpf, BPF_LINK_CREATE, (uintptr_t)&attr, sizeof(attr), 0, 0);
 }
 
+int kernel_link_event(int program_fd, int event_fd, uint64_t cookie)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+
+	return bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
+}
+
 int kernel_open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
 {
 	attr->size = sizeof(*attr);

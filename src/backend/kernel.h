@@ -45,7 +45,7 @@ bool kernel_in_pid_namespace(void);
 /* 0, or why tracing programs cannot be loaded and the remedy. */
 int kernel_check_bpf(struct error *err);
 
-/* The system calls that libbpf 1.1 has no wrapper for. Each returns a descriptor or -errno. */
+/* The system calls that attach. Each returns a descriptor or -errno. */
 #define ATTACH_UPROBE_MULTI 48
 
 struct multi_link {
@@ -56,6 +56,8 @@ struct multi_link {
 };
 
 int kernel_link_multi(int program_fd, const struct multi_link *link);
+/* Runs a program on a perf event, which stays open as long as the link. */
+int kernel_link_event(int program_fd, int event_fd, uint64_t cookie);
 int kernel_open_event(struct perf_event_attr *attr, pid_t tid, int cpu);
 /* A uprobe for every process, through the kernel's uprobe PMU. */
 int kernel_open_uprobe(const char *path, uint64_t offset, uint64_t semaphore, bool is_return);

@@ -9,17 +9,14 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "backend/events.h"
+#include "backend/heirs.h"
 #include "backend/sharing.h"
-#include "backend/shield.h"
-#include "base/clock.h"
+#include "backend/wide.h"
 #include "base/compare.h"
 
 /* Beyond this many, defining a few shared events is quicker than closing one for each tap. */
@@ -38,12 +35,13 @@ struct routed_batch {
 };
 
 struct links {
-	struct events events; /* its descriptors hold the other routes' links too */
-	VEC(struct routed_batch) pending;
-	VEC(const struct site *) last_sites; /* of each link: the last probe that it removes */
-	struct shared_files files;	     /* of the groups being loaded */
+	struct events events;
+	struct wide_links wide;
+	VEC(struct routed_batch) batches;
+	size_t attached_batches;
+	struct shared_files files; /* of the groups being loaded */
 	pthread_t looker;
-	bool is_narrow, watches_exec;
+	bool watches_exec, is_abandoned;
 	bool is_looking, lacks_tracefs, has_told_wide;
 };
 
@@ -91,12 +89,23 @@ static enum route wide_route(struct links *links, size_t tap_count)
 	return tap_count > MAX_PMU_TAPS && has_tracefs(links) ? ROUTE_WIDE_EVENTS : ROUTE_PMU;
 }
 
+static int compare_taps(const void *left, const void *right)
+{
+	const struct site *a = ((const struct tap *)left)->site;
+	const struct site *b = ((const struct tap *)right)->site;
+
+	if (a->image != b->image)
+		return a->image->fd - b->image->fd;
+	return COMPARE(a->offset, b->offset);
+}
+
 static int load_batch(struct links *links, const struct program *program, struct batch *batch,
 		      bool is_narrow, struct error *err)
 {
 	enum route route = is_narrow ? ROUTE_NARROW_EVENTS : wide_route(links, batch->taps.count);
 	int result;
 
+	vec_sort(&batch->taps, compare_taps);
 	if (route == ROUTE_WIDE_EVENTS || route == ROUTE_NARROW_EVENTS) {
 		result = events_load(&links->events, program, batch, err);
 	} else {
@@ -105,7 +114,7 @@ static int load_batch(struct links *links, const struct program *program, struct
 			route == ROUTE_MULTI ? PROGRAM_MULTI_UPROBE : PROGRAM_PERF_UPROBE, err);
 		batch->program = result;
 	}
-	vec_push(&links->pending, (struct routed_batch){ route, *batch });
+	vec_push(&links->batches, (struct routed_batch){ route, *batch });
 	return result < 0 ? result : 0;
 }
 
@@ -193,189 +202,78 @@ int links_load_gates(struct links *links, const struct tap_group *gates, struct 
 	return result;
 }
 
-struct image_path {
-	char text[32];
-};
-
-static struct image_path path_of(const struct image *image)
+static int widen(struct links *links, enum arming_state state, const char *reason,
+		 struct error *err)
 {
-	struct image_path path;
+	const struct image *image = events_find_narrow(&links->events, state);
+	int result = image ? events_widen(&links->events, state, err) : 0;
 
-	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", image->fd);
-	return path;
-}
-
-/* Taps of one image. Returns the link's descriptor, or -errno. */
-static int link_taps(int program, const struct tap *taps, size_t count)
-{
-	struct image_path path = path_of(taps->site->image);
-	uint64_t *numbers = xcalloc(3 * count, sizeof(*numbers));
-	struct multi_link link = {
-		.path = path.text,
-		.offsets = numbers,
-		.semaphores = numbers + count,
-		.cookies = numbers + 2 * count,
-		.count = count,
-		.is_return = taps->site->uses_trampoline,
-	};
-	int fd;
-
-	for (size_t i = 0; i < count; i++) {
-		numbers[i] = taps[i].site->offset;
-		numbers[count + i] = taps[i].site->semaphore_offset;
-		numbers[2 * count + i] = taps[i].cookie;
-	}
-	fd = kernel_link_multi(program, &link);
-	free(numbers);
-	return fd;
-}
-
-/* The kernel does not say which of a link's probes it refused. */
-static const struct site *find_refused(int program, const struct tap *taps, size_t count)
-{
-	while (count > 1) {
-		size_t half = count / 2;
-		int fd = link_taps(program, taps, half);
-
-		if (fd >= 0) {
-			shielded_close(fd);
-			taps += half;
-		}
-		count = fd >= 0 ? count - half : half;
-	}
-	return taps->site;
-}
-
-static int compare_taps(const void *left, const void *right)
-{
-	const struct site *a = ((const struct tap *)left)->site;
-	const struct site *b = ((const struct tap *)right)->site;
-
-	if (a->image != b->image)
-		return a->image->fd - b->image->fd;
-	return COMPARE(a->offset, b->offset);
-}
-
-static int attach_multi(struct links *links, struct batch *batch, struct error *err)
-{
-	const struct tap *taps = batch->taps.items, *end = taps + batch->taps.count;
-
-	vec_sort(&batch->taps, compare_taps);
-	for (size_t count; taps < end; taps += count) {
-		int fd;
-
-		count = 1;
-		while (taps + count < end && taps[count].site->image == taps->site->image)
-			count++;
-		fd = link_taps(batch->program, taps, count);
-		if (fd < 0)
-			return error_from_attach(err, -fd,
-						 find_refused(batch->program, taps, count));
-		vec_push(&links->events.fds, fd);
-		vec_push(&links->last_sites, taps[count - 1].site);
-	}
-	return 0;
-}
-
-static int attach_pmu(struct links *links, const struct batch *batch, struct error *err)
-{
-	vec_for_each(tap, &batch->taps) {
-		const struct site *site = tap->site;
-		struct image_path path = path_of(site->image);
-		int fd = kernel_open_uprobe(path.text, site->offset, site->semaphore_offset,
-					    site->uses_trampoline);
-
-		if (fd >= 0)
-			fd = link_perf_event(fd, batch->program, tap->cookie);
-		if (fd < 0)
-			return error_from_attach(err, -fd, site);
-		vec_push(&links->events.fds, fd);
-		vec_push(&links->last_sites, site);
-	}
-	return 0;
-}
-
-static int open_wide(struct events *events, size_t first, struct error *err)
-{
-	int result = 0;
-
-	for (size_t i = first; i < events->all.count && !result; i++)
-		result = events_open_wide(events, &events->all.items[i], err);
+	if (image && !result)
+		tell_wide(links, image, reason);
 	return result;
 }
 
-static int attach_wide(struct links *links, struct routed_batch *routed, struct error *err)
-{
-	size_t first = links->events.all.count;
-	int result;
-
-	if (routed->route == ROUTE_MULTI)
-		return attach_multi(links, &routed->batch, err);
-	if (routed->route == ROUTE_PMU)
-		return attach_pmu(links, &routed->batch, err);
-	result = events_define(&links->events, &routed->batch, err);
-	return result ? result : open_wide(&links->events, first, err);
-}
-
-static int open_narrow(struct links *links, size_t first, struct error *err)
+/* Has the scope tell of what would make the kernel lose inherited events. */
+static int watch_heirs(struct links *links, struct error *err)
 {
 	struct events *events = &links->events;
-	size_t kept = events->fds.count;
-	int result;
+	int result = 0;
 
-	if (first == events->all.count)
-		return 0;
 	if (!kernel_has(events->kernel, FEATURE_SEPARATE_CONTEXTS))
 		events->scope->state->wants_second_generation = true;
-	if (!links->watches_exec) {
+	if (!links->watches_exec)
 		result = loader_hook(events->loader, "scope_on_exec", "sched_process_exec", err);
-		if (result < 0)
-			return result;
-	}
-	links->watches_exec = links->is_narrow = true;
-	result = events_open_narrow(events, first, err);
-	if (result != -EMFILE)
-		return result ? result : links_update(links, err);
-	while (events->fds.count > kept)
-		shielded_close(events->fds.items[--events->fds.count]);
-	for (size_t i = first; i < events->all.count; i++)
-		events->all.items[i].is_linked = events->all.items[i].is_narrow = false;
-	tell_wide(links, events->all.items[first].site->image,
-		  "the target has too many threads for the limit on open files (ulimit -n)");
-	return open_wide(events, first, err);
+	links->watches_exec = true;
+	return result < 0 ? result : 0;
+}
+
+static int arm_events(struct links *links, struct error *err)
+{
+	bool has_narrow = events_find_narrow(&links->events, STATE_PENDING);
+	int result = has_narrow ? watch_heirs(links, err) : 0;
+
+	if (!result)
+		result = events_arm(&links->events, err);
+	if (result == -EMFILE && events_find_narrow(&links->events, STATE_PENDING))
+		return widen(
+			links, STATE_PENDING,
+			"the target has too many threads for the limit on open files (ulimit -n)",
+			err);
+	return result ? result : links_update(links, err);
 }
 
 int links_attach(struct links *links, struct error *err)
 {
-	size_t first_narrow;
 	int result = 0;
 
-	vec_for_each(routed, &links->pending) {
-		if (!result && routed->route != ROUTE_NARROW_EVENTS)
-			result = attach_wide(links, routed, err);
+	while (!result && links->attached_batches < links->batches.count) {
+		const struct routed_batch *next = &links->batches.items[links->attached_batches++];
+
+		if (next->route == ROUTE_MULTI || next->route == ROUTE_PMU)
+			wide_add(&links->wide, &next->batch, next->route == ROUTE_MULTI);
+		else
+			result = events_define(&links->events, &next->batch,
+					       next->route == ROUTE_NARROW_EVENTS, err);
 	}
-	first_narrow = links->events.all.count;
-	vec_for_each(routed, &links->pending) {
-		if (!result && routed->route == ROUTE_NARROW_EVENTS)
-			result = events_define(&links->events, &routed->batch, err);
-		vec_free(&routed->batch.taps);
-	}
-	links->pending.count = 0;
-	return result ? result : open_narrow(links, first_narrow, err);
+	if (!result)
+		result = wide_arm(&links->wide, err);
+	return result ? result : arm_events(links, err);
 }
 
-static int widen(struct links *links, const char *reason, struct error *err)
+int links_withdraw(struct links *links, const struct image *image, struct error *err)
 {
-	int result = 0;
+	struct descriptors fds = { 0 };
 
-	vec_for_each(event, &links->events.all) {
-		if (result || !event->is_narrow)
-			continue;
-		result = events_open_wide(&links->events, event, err);
-		tell_wide(links, event->site->image, reason);
-	}
-	links->is_narrow = false;
-	return result;
+	wide_withdraw(&links->wide, image, &fds);
+	close_in_parallel(&fds);
+	return events_withdraw(&links->events, image, err);
+}
+
+int links_restore(struct links *links, const struct image *image, struct error *err)
+{
+	wide_restore(&links->wide, image);
+	events_restore(&links->events, image);
+	return links_attach(links, err);
 }
 
 /* In a kernel that swaps inherited events, grandchildren could lose their probes. */
@@ -386,10 +284,10 @@ int links_update(struct links *links, struct error *err)
 
 	if (!state->wants_second_generation || !state->has_second_generation)
 		return 0;
-	result = widen(links, "this kernel could lose them in the target's grandchildren", err);
+	result = widen(links, STATE_ARMED, HEIRS_AT_RISK, err);
 	state->wants_second_generation = false;
 	if (__atomic_exchange_n(&state->second_generation_exits, 0, __ATOMIC_SEQ_CST))
-		notice("a process ended before that change was made, so some hits may be missing");
+		heirs_tell_early_exit();
 	return result;
 }
 
@@ -401,66 +299,64 @@ int links_check_exec(struct links *links, pid_t pid, struct error *err)
 	int result;
 
 	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
-	if (!links->is_narrow || stat(path, &program) ||
+	if (!events_find_narrow(&links->events, STATE_ARMED) || stat(path, &program) ||
 	    (!(program.st_mode & (S_ISUID | S_ISGID)) &&
 	     getxattr(path, "security.capability", NULL, 0) <= 0))
 		return 0;
-	result = widen(links, "the kernel takes them from a process that gains privileges", err);
+	result = widen(links, STATE_ARMED,
+		       "the kernel takes them from a process that gains privileges", err);
 	notice("process %d ran a privileged program; its first hits may be missing", pid);
 	return result;
 }
 
-/* The kernel plants a probe in any private mapping of its file, so we can watch it go. */
-static bool is_planted(const struct site *site)
+static void release_events(void *events)
 {
-	size_t skipped = site->offset % getpagesize(), size = site->image->arch->nop_size;
-	const uint8_t *original = image_bytes(site->image, site->address, size);
-	uint8_t *page = mmap(NULL, skipped + size, PROT_READ, MAP_PRIVATE, site->image->fd,
-			     (off_t)(site->offset - skipped));
-	uint8_t present[8];
-	struct iovec to = { present, size }, from = { page + skipped, size };
-	bool is_original;
-
-	if (page == MAP_FAILED)
-		return true;
-	/* Not memcpy(): the file may have been cut. */
-	is_original = original && process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 &&
-		      !memcmp(present, original, size);
-	munmap(page, skipped + size);
-	return !is_original;
+	events_release(events);
 }
 
 /*
- * Closing a link removes its probes at once, and then waits some 100 ms for a grace period that
- * concerns only the kernel. Definitions in tracefs can be removed only after that.
+ * Closing a link removes its probes at once, and then waits some 100 ms for grace periods that
+ * concern only the kernel. Definitions in tracefs can be removed only after that.
  */
-void links_abandon(struct links *links)
+static void close_slowly_in_background(struct links *links, struct descriptors *slow)
 {
+	struct descriptors kept = { 0 };
 	pid_t closer;
 
-	if (!links->last_sites.count || links->events.all.count)
-		return;
 	/* The next run would have to wait for a tracepoint that has just lost its last hook. */
-	closer = close_in_background(&links->events.fds, &links->events.loader->hooks);
-	while (closer > 0 && links->last_sites.count && !waitpid(closer, NULL, WNOHANG)) {
-		if (is_planted(*vec_last(&links->last_sites)))
-			clock_sleep(MILLISECOND_NS / 10);
-		else
-			links->last_sites.count--;
-	}
+	vec_for_each(hook, &links->events.loader->hooks)
+		vec_push(&kept, *hook);
+	definitions_list_descriptors(&links->events.definitions, &kept);
+	closer = close_in_background(slow, &kept, release_events, &links->events);
+	vec_free(&kept);
+	if (closer < 0)
+		return;
+	definitions_forget(&links->events.definitions);
+	wide_await_removal(&links->wide, closer);
+}
+
+void links_abandon(struct links *links)
+{
+	links->is_abandoned = true;
 }
 
 void links_free(struct links *links)
 {
+	struct descriptors slow = { 0 };
+
 	if (!links)
 		return;
 	finish_looking(links);
-	vec_free(&links->files);
-	close_in_parallel(&links->events.fds);
+	events_disarm(&links->events, &slow);
+	wide_withdraw(&links->wide, NULL, &slow);
+	if (links->is_abandoned && slow.count)
+		close_slowly_in_background(links, &slow);
+	close_in_parallel(&slow);
 	events_release(&links->events);
-	vec_for_each(routed, &links->pending)
+	vec_for_each(routed, &links->batches)
 		vec_free(&routed->batch.taps);
-	vec_free(&links->pending);
-	vec_free(&links->last_sites);
+	vec_free(&links->batches);
+	vec_free(&links->wide);
+	vec_free(&links->files);
 	free(links);
 }

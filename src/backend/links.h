@@ -11,7 +11,7 @@ struct links *links_new(struct kernel *kernel, struct loader *loader, struct sco
 /* Detaches, which can be slow. */
 void links_free(struct links *links);
 
-/* Before links_free(), once the scope is empty: removes the probes, and spares it the waiting. */
+/* Before links_free(), once the scope is empty: that will leave the waiting to a child. */
 void links_abandon(struct links *links);
 
 /* Begins the slow part of the next links_load() of these groups, in a thread. */
@@ -22,6 +22,10 @@ int links_load(struct links *links, const struct tap_group *groups, size_t count
 int links_load_gates(struct links *links, const struct tap_group *gates, struct error *err);
 /* Attaches what was loaded since the last call. */
 int links_attach(struct links *links, struct error *err);
+
+/* Takes all probes out of one file, gates too, and waits until they are; or puts them back. */
+int links_withdraw(struct links *links, const struct image *image, struct error *err);
+int links_restore(struct links *links, const struct image *image, struct error *err);
 
 /* Call these when the scope wakes the reader: the routes may have to change. */
 int links_update(struct links *links, struct error *err);

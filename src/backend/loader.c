@@ -108,24 +108,42 @@ void *loader_map_memory(struct loader *loader, const char *name)
 	return map->memory;
 }
 
-int loader_create_variable(struct loader *loader, const char *name, size_t size, void **memory,
-			   struct error *err)
+static struct map_spec variable_spec(const char *name, size_t size, uint32_t flags)
 {
-	struct map_spec spec = {
+	return (struct map_spec){
 		.name = name,
 		.type = BPF_MAP_TYPE_ARRAY,
 		.key_size = sizeof(uint32_t),
 		.value_size = size,
 		.max_entries = 1,
-		.flags = BPF_F_MMAPABLE,
+		.flags = flags,
 		.is_direct = true,
 	};
+}
+
+int loader_create_variable(struct loader *loader, const char *name, size_t size, void **memory,
+			   struct error *err)
+{
+	struct map_spec spec = variable_spec(name, size, BPF_F_MMAPABLE);
 	int fd = loader_create_map(loader, &spec, err);
 
 	if (fd < 0)
 		return fd;
 	*memory = loader_map_memory(loader, name);
 	return *memory ? 0 : error_from_kernel(err, errno, "cannot map '%s'", name);
+}
+
+int loader_create_constant(struct loader *loader, const char *name, const void *value, size_t size,
+			   struct error *err)
+{
+	struct map_spec spec = variable_spec(name, size, BPF_F_RDONLY_PROG);
+	int fd;
+
+	spec.initial = value;
+	fd = loader_create_map(loader, &spec, err);
+	if (fd >= 0 && bpf_map_freeze(fd))
+		return error_from_kernel(err, errno, "cannot freeze the map '%s'", name);
+	return fd < 0 ? fd : 0;
 }
 
 /* The least BTF that lets the verifier tell global functions from static ones and callbacks. */

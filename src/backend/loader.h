@@ -27,6 +27,9 @@ void *loader_map_memory(struct loader *loader, const char *name);
 /* Makes a direct map of `size` bytes and maps it. */
 int loader_create_variable(struct loader *loader, const char *name, size_t size, void **memory,
 			   struct error *err);
+/* Makes a frozen one, whose value the verifier knows. */
+int loader_create_constant(struct loader *loader, const char *name, const void *value, size_t size,
+			   struct error *err);
 
 /* These return the program's descriptor. */
 int loader_load(struct loader *loader, const struct program *program, enum program_kind kind,

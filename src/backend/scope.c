@@ -119,25 +119,6 @@ static bool follows_tree(const struct scope *scope)
 	return scope->pid && !scope->target->no_follow;
 }
 
-static int create_setup(struct scope *scope, const struct scope_setup *setup, struct error *err)
-{
-	struct map_spec spec = {
-		.name = "scope_setup",
-		.type = BPF_MAP_TYPE_ARRAY,
-		.key_size = sizeof(uint32_t),
-		.value_size = sizeof(*setup),
-		.max_entries = 1,
-		.flags = BPF_F_RDONLY_PROG,
-		.is_direct = true,
-		.initial = setup,
-	};
-	int fd = loader_create_map(scope->loader, &spec, err);
-
-	if (fd >= 0 && bpf_map_freeze(fd))
-		return error_from_kernel(err, errno, "cannot freeze the map '%s'", spec.name);
-	return fd < 0 ? fd : 0;
-}
-
 int scope_load(struct scope *scope, struct kernel *kernel, struct error *err)
 {
 	struct scope_setup setup = {
@@ -154,7 +135,8 @@ int scope_load(struct scope *scope, struct kernel *kernel, struct error *err)
 	if (!result && scope->target->cgroup)
 		result = find_cgroup(scope->target->cgroup, &setup.cgroup_id, err);
 	if (!result)
-		result = create_setup(scope, &setup, err);
+		result = loader_create_constant(scope->loader, "scope_setup", &setup, sizeof(setup),
+						err);
 	if (!result && setup.in_namespace)
 		result = learn_namespace(scope, kernel, err);
 	return result;

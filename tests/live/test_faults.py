@@ -187,7 +187,7 @@ def test_next_run_removes_dead_definitions(t):
     equal(len(defined_events()), 2)
     dead.stop(signal.SIGKILL, -signal.SIGKILL)
     expect_hits(t.attach("actor:hit", "--", actor, "fire", 1), 1)
-    equal(len(defined_events()), 1)
+    wait_until(lambda: len(defined_events()) == 1, "the dead and the ended run to be removed")
     living.stop(signal.SIGINT, 0)
     equal(defined_events(), set())
 

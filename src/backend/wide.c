@@ -1,0 +1,158 @@
+#include "backend/wide.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "backend/definitions.h"
+#include "backend/kernel.h"
+#include "backend/shield.h"
+#include "base/clock.h"
+
+struct image_path {
+	char text[32];
+};
+
+static struct image_path path_of(const struct image *image)
+{
+	struct image_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", image->fd);
+	return path;
+}
+
+/* Taps of one image. Returns the link's descriptor, or -errno. */
+static int link_taps(int program, const struct tap *taps, size_t count)
+{
+	struct image_path path = path_of(taps->site->image);
+	uint64_t *numbers = xcalloc(3 * count, sizeof(*numbers));
+	struct multi_link link = {
+		.path = path.text,
+		.offsets = numbers,
+		.semaphores = numbers + count,
+		.cookies = numbers + 2 * count,
+		.count = count,
+		.is_return = taps->site->uses_trampoline,
+	};
+	int fd;
+
+	for (size_t i = 0; i < count; i++) {
+		numbers[i] = taps[i].site->offset;
+		numbers[count + i] = taps[i].site->semaphore_offset;
+		numbers[2 * count + i] = taps[i].cookie;
+	}
+	fd = kernel_link_multi(program, &link);
+	free(numbers);
+	return fd;
+}
+
+/* The kernel does not say which of a link's probes it refused. */
+static const struct site *find_refused(int program, const struct tap *taps, size_t count)
+{
+	while (count > 1) {
+		size_t half = count / 2;
+		int fd = link_taps(program, taps, half);
+
+		if (fd >= 0) {
+			shielded_close(fd);
+			taps += half;
+		}
+		count = fd >= 0 ? count - half : half;
+	}
+	return taps->site;
+}
+
+static int link_one_tap(int program, const struct tap *tap)
+{
+	const struct site *site = tap->site;
+	struct image_path path = path_of(site->image);
+	int event = kernel_open_uprobe(path.text, site->offset, site->semaphore_offset,
+				       site->uses_trampoline);
+	int link;
+
+	if (event < 0)
+		return event;
+	link = kernel_link_event(program, event, tap->cookie);
+	shielded_close(event);
+	return link;
+}
+
+void wide_add(struct wide_links *links, const struct batch *batch, bool is_multi)
+{
+	for (size_t first = 0, count; first < batch->taps.count; first += count) {
+		count = is_multi ? batch_count_in_file(batch, first) : 1;
+		vec_push(links, (struct wide_link){
+					.taps = &batch->taps.items[first],
+					.count = count,
+					.program = batch->program,
+					.is_multi = is_multi,
+				});
+	}
+}
+
+int wide_arm(struct wide_links *links, struct error *err)
+{
+	vec_for_each(link, links) {
+		if (link->state != STATE_PENDING)
+			continue;
+		link->fd = link->is_multi ? link_taps(link->program, link->taps, link->count)
+					  : link_one_tap(link->program, link->taps);
+		if (link->fd < 0)
+			return error_from_attach(
+				err, -link->fd,
+				find_refused(link->program, link->taps, link->count));
+		link->state = STATE_ARMED;
+	}
+	return 0;
+}
+
+void wide_withdraw(struct wide_links *links, const struct image *image, struct descriptors *fds)
+{
+	vec_for_each(link, links) {
+		if (link->state != STATE_ARMED || (image && link->taps->site->image != image))
+			continue;
+		vec_push(fds, link->fd);
+		link->state = STATE_WITHDRAWN;
+	}
+}
+
+void wide_restore(struct wide_links *links, const struct image *image)
+{
+	vec_for_each(link, links) {
+		if (link->state == STATE_WITHDRAWN && link->taps->site->image == image)
+			link->state = STATE_PENDING;
+	}
+}
+
+/* The kernel plants a probe in any private mapping of its file, so we can watch it go. */
+static bool is_planted(const struct site *site)
+{
+	size_t skipped = site->offset % getpagesize(), size = site->image->arch->nop_size;
+	const uint8_t *original = image_bytes(site->image, site->address, size);
+	uint8_t *page = mmap(NULL, skipped + size, PROT_READ, MAP_PRIVATE, site->image->fd,
+			     (off_t)(site->offset - skipped));
+	uint8_t present[8];
+	struct iovec to = { present, size }, from = { page + skipped, size };
+	bool is_original;
+
+	if (page == MAP_FAILED)
+		return true;
+	/* Not memcpy(): the file may have been cut. */
+	is_original = original && process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 &&
+		      !memcmp(present, original, size);
+	munmap(page, skipped + size);
+	return !is_original;
+}
+
+/* A link's last probe is the last that it removes. */
+void wide_await_removal(const struct wide_links *links, pid_t closer)
+{
+	for (size_t i = 0; i < links->count && !waitpid(closer, NULL, WNOHANG);) {
+		if (is_planted(links->items[i].taps[links->items[i].count - 1].site))
+			clock_sleep(MILLISECOND_NS / 10);
+		else
+			i++;
+	}
+}
