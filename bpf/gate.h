@@ -7,15 +7,21 @@
 /* The longest hold. It also ends the wait when sdtrace has been stopped or killed. */
 #define GATE_TIMEOUT_NS 5000000000ULL
 
+#define GATE_REGISTERS 33
+#define GATE_MAPPING_COOKIE UINT64_MAX
+
 /* The "gate" map. */
 struct gate_state {
 	uint64_t tickets;
-	uint64_t failures;	       /* threads that went on without being served */
+	uint64_t failures;		  /* threads that went on without being served */
+	uint32_t hook_runs;		  /* the kernel has called scope_gate_mapping() */
+	uint32_t mm_offset, stack_offset; /* of task_struct.mm and mm_struct.start_stack */
+	uint32_t unused;
 	uint64_t released[GATE_SLOTS]; /* the last ticket that was served, by its low bits */
 };
 
 /* A record of "gate_ring". */
 struct gate_arrival {
 	uint64_t ticket, cookie, pid_tgid;
-	uint64_t pc, first_argument;
+	uint64_t registers[GATE_REGISTERS]; /* the start of pt_regs */
 };

@@ -228,16 +228,23 @@ int command_fork(struct command *command, const struct target_options *target, s
 	return result;
 }
 
+/* Nothing here waits for the exec, which may itself wait for sdtrace at a gate. */
 void command_release(struct command *command)
 {
-	int code;
-
 	send(command->socket, "", 1, MSG_NOSIGNAL);
-	code = receive_errno(command->socket);
-	close(command->socket);
 	command->is_released = true;
+}
+
+static void note_exit(struct command *command, int status)
+{
+	int code = receive_errno(command->socket);
+
+	close(command->socket);
 	if (code)
 		notice("cannot run '%s': %s", command->name, strerror(code));
+	command->has_exited = true;
+	command->status =
+		WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 bool command_reap(struct command *command)
@@ -246,11 +253,8 @@ bool command_reap(struct command *command)
 	pid_t pid;
 
 	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-		if (pid != command->pid || command->has_exited)
-			continue;
-		command->has_exited = true;
-		command->status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status)
-						      : WEXITSTATUS(status);
+		if (pid == command->pid && !command->has_exited)
+			note_exit(command, status);
 	}
 	return pid == 0;
 }

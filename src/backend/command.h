@@ -21,7 +21,7 @@ struct command {
 /* The child keeps the signal state that sdtrace has now, and the limits that it was given. */
 int command_fork(struct command *command, const struct target_options *target, struct error *err);
 
-/* Lets it run exec. If that fails this says why, and the status will be 126 or 127. */
+/* Lets it run exec. If that fails command_reap() says why, and the status will be 126 or 127. */
 void command_release(struct command *command);
 
 /* Collects whatever has exited, without waiting. Returns whether any process is left. */

@@ -7,14 +7,18 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "target/process.h"
 
-#define GATE_RING_BYTES (256U << 10)
+#define GATE_RING_BYTES (1U << 20)
+#define I386_MMAP2 192
 
 struct gate {
 	enum gate_kind kind;
 	struct site site;
+	struct exec_site exec;
 };
 
 struct service {
@@ -28,25 +32,40 @@ int arrival_open_memory(const struct arrival *arrival)
 	return process_open_memory(arrival->tid, O_RDWR);
 }
 
-void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, uint64_t address,
-	       const char *label)
+static void add_gate(struct gates *gates, struct gate wanted)
 {
-	struct site site = {
-		.kind = SITE_ENTRY, .image = image, .label = label, .address = address
-	};
+	struct image *image = wanted.site.image;
+	uint64_t address = wanted.site.address;
 	struct gate *gate;
 
-	if (!address || !image_offset_of(image, address, &site.offset))
+	wanted.site.kind = SITE_ENTRY;
+	if (!address || !image_offset_of(image, address, &wanted.site.offset))
 		return;
 	vec_for_each(known, &gates->all) {
 		if ((*known)->site.image == image && (*known)->site.address == address)
 			return;
 	}
 	gate = xcalloc(1, sizeof(*gate));
-	*gate = (struct gate){ kind, site };
+	*gate = wanted;
 	vec_push(&gates->added.taps,
 		 (struct tap){ .site = &gate->site, .cookie = gates->all.count });
 	vec_push(&gates->all, gate);
+}
+
+void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, uint64_t address,
+	       const char *label)
+{
+	add_gate(gates,
+		 (struct gate){ kind,
+				.site = { .image = image, .label = label, .address = address } });
+}
+
+void gates_add_exec(struct gates *gates, struct image *image, const struct exec_site *site)
+{
+	add_gate(gates,
+		 (struct gate){ GATE_EXEC,
+				{ .image = image, .label = "execve", .address = site->address },
+				*site });
 }
 
 static int set_up(struct gates *gates, struct error *err)
@@ -69,6 +88,34 @@ static int set_up(struct gates *gates, struct error *err)
 	return result;
 }
 
+/* A kernel may have the hook, and yet have been booted without the module that calls it. */
+static bool hook_runs(const struct gates *gates)
+{
+	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (page != MAP_FAILED)
+		munmap(page, 1);
+	return __atomic_load_n(&gates->state->hook_runs, __ATOMIC_RELAXED);
+}
+
+int gates_hold_mappings(struct gates *gates, struct error *err)
+{
+	long mm = kernel_offset(gates->kernel, "task_struct", "mm");
+	long stack = kernel_offset(gates->kernel, "mm_struct", "start_stack");
+	int hook = kernel_function_id(gates->kernel, "bpf_lsm_mmap_file"), result;
+	struct error ignored;
+
+	if (mm < 0 || stack < 0 || hook < 0)
+		return 0;
+	result = gates->state ? 0 : set_up(gates, err);
+	if (result)
+		return result;
+	gates->state->mm_offset = mm;
+	gates->state->stack_offset = stack;
+	return !loader_hook_security(gates->loader, "scope_gate_mapping", hook, &ignored) &&
+	       hook_runs(gates);
+}
+
 int gates_load(struct gates *gates, struct error *err)
 {
 	int result;
@@ -82,27 +129,66 @@ int gates_load(struct gates *gates, struct error *err)
 	return result;
 }
 
+static uint64_t register_of(const struct gate_arrival *raw, const struct arch *arch, int16_t number)
+{
+	uint64_t value = raw->registers[arch->registers[number].context_offset / 8];
+
+	return arch->word_size == 4 ? (uint32_t)value : value;
+}
+
+/* The fifth argument of mmap(), by its place in pt_regs; -1 in any other system call. */
+static int file_being_mapped(const struct gate_arrival *raw)
+{
+#ifdef __x86_64__
+	enum {
+		R8 = 9,
+		DI = 14,
+		CALL = 15
+	};
+
+	if ((int)raw->registers[CALL] == I386_MMAP2)
+		return (int)raw->registers[DI];
+	return (int)raw->registers[CALL] == SYS_mmap ? (int)raw->registers[R8] : -1;
+#else
+	return (int)raw->registers[8] == SYS_mmap ? (int)raw->registers[4] : -1;
+#endif
+}
+
+static void describe(const struct gate *gate, const struct gate_arrival *raw,
+		     struct arrival *arrival)
+{
+	const struct arch *arch = gate->site.image->arch;
+
+	arrival->kind = gate->kind;
+	arrival->image = gate->site.image;
+	arrival->load_bias = raw->registers[arch->pc_context_offset / 8] - gate->site.address;
+	if (gate->kind != GATE_EXEC)
+		return;
+	arrival->path = register_of(raw, arch, gate->exec.path);
+	arrival->fd = gate->exec.folder == NO_REGISTER
+			      ? AT_FDCWD
+			      : (int)register_of(raw, arch, gate->exec.folder);
+}
+
 static int serve_one(void *context, const void *record, size_t size, struct error *err)
 {
 	const struct service *service = context;
 	const struct gate_arrival *raw = record;
 	struct gates *gates = service->gates;
-	const struct gate *gate;
+	struct arrival arrival = { .kind = GATE_MAPPING };
 	int result;
 
-	if (size != sizeof(*raw) || raw->cookie >= gates->all.count)
+	if (size != sizeof(*raw))
 		return 0;
-	gate = gates->all.items[raw->cookie];
-	result = service->handle(service->context,
-				 &(struct arrival){
-					 .kind = gate->kind,
-					 .image = gate->site.image,
-					 .pid = (pid_t)(raw->pid_tgid >> 32),
-					 .tid = (pid_t)raw->pid_tgid,
-					 .load_bias = raw->pc - gate->site.address,
-					 .first_argument = raw->first_argument,
-				 },
-				 err);
+	arrival.pid = (pid_t)(raw->pid_tgid >> 32);
+	arrival.tid = (pid_t)raw->pid_tgid;
+	if (raw->cookie == GATE_MAPPING_COOKIE)
+		arrival.fd = file_being_mapped(raw);
+	else if (raw->cookie < gates->all.count)
+		describe(gates->all.items[raw->cookie], raw, &arrival);
+	else
+		return 0;
+	result = service->handle(service->context, &arrival, err);
 	__atomic_store_n(&gates->state->released[raw->ticket % GATE_SLOTS], raw->ticket,
 			 __ATOMIC_RELEASE);
 	return result;

@@ -5,18 +5,23 @@
 #include "backend/loop.h"
 #include "backend/ring.h"
 #include "bpf/gate.h"
+#include "target/exec_sites.h"
 
 enum gate_kind {
-	GATE_LOADER, /* the loader has mapped libraries, and run none of their code */
-	GATE_EXEC,   /* execve(path, ...) */
-	GATE_START,  /* the first code of a file */
+	GATE_MAPPING, /* a file is about to be mapped as code, by mmap() or within exec */
+	GATE_LOADER,  /* the loader has mapped libraries, and run none of their code */
+	GATE_EXEC,    /* just before the system call */
+	GATE_START,   /* the first code of a file */
 };
 
 struct arrival {
 	enum gate_kind kind;
-	const struct image *image;
 	pid_t pid, tid;
-	uint64_t load_bias, first_argument;
+	const struct image *image; /* that has the gate; NULL at GATE_MAPPING */
+	uint64_t load_bias;
+	uint64_t path; /* GATE_EXEC: its address */
+	/* GATE_EXEC: the folder, or AT_FDCWD. GATE_MAPPING: the file, or -1 within exec. */
+	int fd;
 };
 
 /* The waiting thread's memory, for reading and writing: a descriptor, or -errno. */
@@ -24,8 +29,9 @@ int arrival_open_memory(const struct arrival *arrival);
 
 typedef int (*arrival_handler)(void *context, const struct arrival *arrival, struct error *err);
 
-/* Set the first three; zero the rest. Nothing is made until the first gate is. */
+/* Set the first four; zero the rest. Nothing is made until the first gate is. */
 struct gates {
+	struct kernel *kernel;
 	struct loader *loader;
 	struct links *links;
 	struct loop *loop;
@@ -38,6 +44,9 @@ struct gates {
 /* Ignores an address that is not in the file, or that has a gate already. */
 void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, uint64_t address,
 	       const char *label);
+void gates_add_exec(struct gates *gates, struct image *image, const struct exec_site *site);
+/* Has the scope wait at GATE_MAPPING. Returns 1, 0 if this kernel cannot do that, or -errno. */
+int gates_hold_mappings(struct gates *gates, struct error *err);
 /* Loads the gates that were added; links_attach() then arms them. */
 int gates_load(struct gates *gates, struct error *err);
 

@@ -5,22 +5,47 @@
 
 #include "target/image.h"
 
-struct guarded_file {
-	const struct image *image;
-	bool has_name, is_leased;
+/* How a backend takes one file's probes out, and puts them back. Zeroed: it cannot. */
+struct guard_client {
+	int (*withdraw)(void *context, const struct image *image, struct error *err);
+	int (*restore)(void *context, const struct image *image, struct error *err);
+	void *context;
 };
 
-/* Zeroed is empty. */
+struct guarded_file {
+	struct image *image;
+	enum {
+		FILE_UNLEASED,
+		FILE_LEASED,
+		FILE_WITHDRAWN, /* its probes are out while a writer has it */
+		FILE_CHANGED,
+	} state;
+	bool has_name, is_traced;
+	uint64_t digest, withdrawn_ns;
+};
+
+/* Set the first two; zero the rest. */
 struct guard {
+	struct guard_client client;
+	bool expects_new_files; /* --wait finds what takes a file's place */
 	VEC(struct guarded_file) files;
 	uint64_t next_look_ns;
+	bool has_ended_run;
 };
 
-/* Borrows the image. SIGIO comes when a writer begins to wait, until the image is freed. */
-void guard_add(struct guard *guard, const struct image *image);
+/*
+ * Borrows the image. SIGIO comes when a writer begins to wait, until the image is freed. A file
+ * that only has gates is not told of. Fails if the file has changed since it was read.
+ */
+int guard_add(struct guard *guard, struct image *image, bool is_traced, struct error *err);
 void guard_release(struct guard *guard);
+
+/* After SIGIO: lets the writers go on. Sets has_ended_run if there is no safe way to. */
+int guard_admit_writers(struct guard *guard, struct error *err);
+/* Puts the probes back where the writers are done. Sets has_ended_run if no traced file is left. */
+int guard_resume(struct guard *guard, struct error *err);
 
 /* Tells, once, of each file that has lost its name. Unless it is the last look, it may skip one. */
 void guard_tell_replaced(struct guard *guard, bool is_last);
-/* Tells of the files that a writer waits for. False if there is none. */
-bool guard_tell_writers(const struct guard *guard);
+/* At the end of the run: tells of the files that writers still have or wait for. */
+void guard_tell_writers(struct guard *guard);

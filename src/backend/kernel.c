@@ -269,6 +269,13 @@ long kernel_offset(struct kernel *kernel, const char *type, const char *field)
 	return total;
 }
 
+int kernel_function_id(struct kernel *kernel, const char *name)
+{
+	if (!kernel->btf && kernel_has(kernel, FEATURE_BTF))
+		read_structs(kernel);
+	return kernel->btf ? btf__find_by_name_kind(kernel->btf, name, BTF_KIND_FUNC) : -ENODATA;
+}
+
 void kernel_release(struct kernel *kernel)
 {
 	btf__free(kernel->btf);

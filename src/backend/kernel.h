@@ -36,6 +36,8 @@ const char *kernel_feature_loss(enum kernel_feature feature);
 
 /* The offset of a field such as "thread.fsbase" in a struct, or -errno. The first call is slow. */
 long kernel_offset(struct kernel *kernel, const char *type, const char *field);
+/* The id of a function in the kernel's BTF, or -errno. */
+int kernel_function_id(struct kernel *kernel, const char *name);
 void kernel_release(struct kernel *kernel);
 
 /* Whether sdtrace holds a CAP_ capability. */

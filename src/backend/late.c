@@ -1,8 +1,8 @@
 /*
  * News of a mapping comes after the fact, so hits may be missed, and the user is told. A COMMAND's
- * processes are held instead, at two gates: in the loader, once it has mapped libraries; and in
- * execve(), where the program and its loader are looked at before they are mapped. Only a program
- * that is started without the C library's execve() is left to the news.
+ * processes are held instead. Where the kernel runs BPF in its security hooks, they wait there
+ * before any file is mapped as code. Elsewhere they wait at probes: in the loader, once it has
+ * mapped libraries; and before exec, where the program and its loader are looked at in advance.
  */
 #include "backend/late.h"
 
@@ -10,6 +10,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/cstring.h"
@@ -18,6 +20,13 @@
 
 #define MAX_INTERPRETERS 6 /* scripts within scripts, and then a loader */
 #define SCRIPT_HEAD 256
+#define LINK_SIZE 48
+
+struct late_file {
+	struct image *image;
+	bool was_searched, has_probes, has_gates;
+	pid_t doubter; /* mapped it before it had probes, and may not have been held */
+};
 
 struct update {
 	struct late *late;
@@ -30,87 +39,162 @@ static bool holds_processes(const struct late *late)
 	return late->scope->target->command;
 }
 
-void late_exclude(struct late *late, const struct image *image)
+static struct late_file *file_of(struct late *late, struct image *image)
 {
-	table_intern(&late->images, &image, sizeof(void *))->value = late;
+	struct table_entry *entry = table_intern(&late->files, &image, sizeof(void *));
+	struct late_file *file = entry->value;
+
+	if (!file) {
+		file = entry->value = arena_new(&late->arena, struct late_file);
+		file->image = image;
+	}
+	return file;
 }
 
-static void gate_function(struct late *late, struct image *image, enum gate_kind kind,
-			  const char *name)
+void late_exclude(struct late *late, struct image *image)
 {
-	const struct symbol *symbol;
+	struct late_file *file = file_of(late, image);
 
-	if (holds_processes(late) && image->arch == arch_native() &&
-	    !image_find_symbol(image, name, &symbol))
-		gates_add(late->gates, kind, image, symbol->address, name);
+	file->was_searched = file->has_probes = true;
 }
 
-/* Reading symbols is slow, so only the files that can define these functions are asked. */
+/* A file with probes is guarded, which tells a new content from a new date. */
+static bool is_outdated(struct late_file *file)
+{
+	struct error ignored;
+
+	if (!file->has_probes && image_check_unchanged(file->image, &ignored))
+		file->image->is_outdated = true;
+	return file->image->is_outdated;
+}
+
+/* Reading code and symbols is slow, so only the files that are likely to need gates are read. */
 static void add_gates(struct late *late, struct image *image)
 {
 	const struct dynamic_info *info = image_dynamic(image);
 	bool stands_alone = !info->needed.count;
+	struct exec_sites sites = { 0 };
+	const struct symbol *symbol;
 
-	if (stands_alone)
-		gate_function(late, image, GATE_LOADER, "_dl_debug_state");
-	if (stands_alone || (info->soname && has_prefix(info->soname, "libc.so")))
-		gate_function(late, image, GATE_EXEC, "execve");
+	if (stands_alone && !image_find_symbol(image, "_dl_debug_state", &symbol))
+		gates_add(late->gates, GATE_LOADER, image, symbol->address, symbol->name);
+	if (stands_alone || info->is_program ||
+	    (info->soname && has_prefix(info->soname, "libc.so")))
+		exec_sites_find(image, &sites);
+	vec_for_each(site, &sites)
+		gates_add_exec(late->gates, image, site);
+	vec_free(&sites);
 }
 
-static int take_image(struct late *late, struct image *image, pid_t unheld, struct error *err)
+static int gate_file(struct late *late, struct late_file *file, struct error *err)
 {
-	size_t gate_count = late->gates->all.count;
-	int result = 0;
+	size_t known = late->gates->all.count;
 
-	add_gates(late, image);
-	if (!table_get(&late->images, &image, sizeof(void *))) {
-		late_exclude(late, image);
-		result = late->found(late->context, image, err);
-	}
-	if (result > 0 && unheld)
-		notice("now tracing %s; any hits since process %d mapped it were missed",
-		       image->path, unheld);
-	if (result < 0 || gate_count == late->gates->all.count)
-		return result < 0 ? result : 0;
-	result = gates_load(late->gates, err);
-	return result ? result : links_attach(late->gates->links, err);
+	if (file->has_gates || late->holds_mappings || !holds_processes(late) ||
+	    !arch_is_attachable(file->image->arch))
+		return 0;
+	file->has_gates = true;
+	add_gates(late, file->image);
+	if (known == late->gates->all.count)
+		return 0;
+	file->has_probes = true;
+	return loop_guard_file(late->gates->loop, file->image, false, err) ?: gates_load(late->gates, err) ?: links_attach(late->gates->links, err);
 }
 
-/* What is no ELF file, or has gone with its process, is passed over. */
-static int take_mapping(struct late *late, pid_t pid, const struct mapping *mapping, bool is_held,
+/*
+ * Takes over fd. Returns 1 if the file is new and has what is wanted. What is no ELF file is passed
+ * over, and leaves *taken NULL.
+ */
+static int take_file(struct late *late, int fd, const char *path, pid_t pid,
+		     struct late_file **taken, struct error *err)
+{
+	struct late_file *file = NULL;
+	struct image *image;
+	int found = 0;
+
+	*taken = NULL;
+	if (fd < 0)
+		return fd == -EMFILE ? error_from_open(err, fd, path) : 0;
+	/* An outdated image is not given a second time. */
+	while (!file || is_outdated(file)) {
+		if (file && (fd = fcntl(file->image->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+			return error_from_open(err, -errno, path);
+		if (target_adopt_file(late->target, fd, path, pid, &image, err))
+			return 0;
+		file = file_of(late, image);
+	}
+	if (!file->was_searched)
+		found = late->found(late->context, image, err);
+	file->was_searched = true;
+	file->has_probes |= found > 0;
+	*taken = file;
+	return found < 0 ? found : gate_file(late, file, err) ?: found;
+}
+
+static void tell_gap(const struct late_file *file)
+{
+	notice("now tracing %s; any hits since process %d mapped it were missed", file->image->path,
+	       file->doubter);
+}
+
+/* A process that has ended shows no files, but the next one may be waiting for the same. */
+static int open_mapping(const struct late *late, pid_t pid, const struct mapping *mapping)
+{
+	int fd = process_open_mapping(pid, mapping), root;
+	struct stat status;
+
+	if (fd != -ENOENT && fd != -ESRCH)
+		return fd;
+	root = late->scope->pid ? process_open_root(late->scope->pid) : -1;
+	fd = open_regular_file(MAX(root, -1), mapping->path);
+	if (root >= 0)
+		close(root);
+	if (fd < 0 || (!fstat(fd, &status) && status.st_ino == mapping->inode))
+		return fd;
+	close(fd);
+	return -ESTALE;
+}
+
+enum hold {
+	HELD,
+	NOT_HELD,
+	PERHAPS_HELD, /* if it comes to a GATE_LOADER */
+};
+
+static int take_mapping(struct late *late, pid_t pid, const struct mapping *mapping, enum hold hold,
 			struct error *err)
 {
 	uint64_t key[] = { mapping->device, mapping->inode };
-	struct image *image;
-	int fd;
+	struct late_file *file = table_get(&late->mapped, key, sizeof(key));
+	int result;
 
-	if (!mapping->is_executable || !mapping->inode ||
-	    table_get(&late->mapped, key, sizeof(key)))
+	if (!mapping->is_executable || !mapping->inode || (file && !is_outdated(file)))
 		return 0;
-	fd = process_open_mapping(pid, mapping);
-	if (fd == -EMFILE)
-		return error_from_kernel(err, EMFILE, "cannot open %s", mapping->path);
-	if (fd < 0)
-		return 0;
-	table_intern(&late->mapped, key, sizeof(key))->value = late;
-	if (target_adopt_file(late->target, fd, mapping->path, pid, &image, err))
-		return 0;
-	return take_image(late, image, is_held ? 0 : pid, err);
+	result = take_file(late, open_mapping(late, pid, mapping), mapping->path, pid, &file, err);
+	table_intern(&late->mapped, key, sizeof(key))->value = file;
+	if (result <= 0 || hold == HELD)
+		return MIN(result, 0);
+	file->doubter = pid;
+	if (hold == NOT_HELD)
+		tell_gap(file);
+	else
+		vec_push(&late->doubtful, file);
+	return 0;
 }
 
-static int take_process(struct late *late, pid_t pid, bool is_held, struct error *err)
+static int take_process(struct late *late, pid_t pid, enum hold hold, struct error *err)
 {
 	struct mappings mappings = { 0 };
 	int result = 0;
 
 	process_mappings(pid, &mappings, err);
 	for (size_t i = 0; i < mappings.count && !result; i++)
-		result = take_mapping(late, pid, &mappings.items[i], is_held, err);
+		result = take_mapping(late, pid, &mappings.items[i], hold, err);
 	mappings_free(&mappings);
 	return result;
 }
 
-static int take_all_processes(struct late *late, bool is_held, struct error *err)
+static int take_all_processes(struct late *late, enum hold hold, struct error *err)
 {
 	struct pids pids = { 0 };
 	int result = 0;
@@ -120,24 +204,46 @@ static int take_all_processes(struct late *late, bool is_held, struct error *err
 	else
 		process_list_all(&pids);
 	for (size_t i = 0; i < pids.count && !result; i++)
-		result = take_process(late, pids.items[i], is_held, err);
+		result = take_process(late, pids.items[i], hold, err);
 	vec_free(&pids);
 	return result;
 }
 
-/* As the process would find it. */
-static int open_as(pid_t pid, const char *path)
+/* /proc spells a folder from our root, so the part that leads to the thread's is dropped. */
+static int open_relative(int root, const char *folder_link, const char *path)
 {
-	char link[32], folder[PATH_MAX] = "", whole[2 * PATH_MAX];
-	int root = process_open_root(pid), fd;
+	struct arena arena = { 0 };
+	const char *top = path_of_fd(root, &arena);
+	char folder[PATH_MAX] = "";
+	size_t skipped = 0;
+	int fd;
 
+	if (readlink(folder_link, folder, sizeof(folder) - 1) > 0 && has_prefix(folder, top))
+		skipped = strlen(top);
+	fd = open_regular_file(root, arena_printf(&arena, "/%s/%s", folder + skipped, path));
+	arena_free(&arena);
+	return fd;
+}
+
+/* The path of a descriptor of the thread, or of its folder for AT_FDCWD. */
+static void spell_descriptor(pid_t tid, int fd, char link[LINK_SIZE])
+{
+	snprintf(link, LINK_SIZE, fd == AT_FDCWD ? "/proc/%d/cwd" : "/proc/%d/fd/%d", tid, fd);
+}
+
+/* As the thread's execveat() would find it. */
+static int open_as(pid_t tid, int folder, const char *path)
+{
+	char link[LINK_SIZE];
+	int root, fd;
+
+	spell_descriptor(tid, folder, link);
+	if (!path[0])
+		return open_regular_file(-1, link);
+	root = process_open_root(tid);
 	if (root < 0)
 		return root;
-	snprintf(link, sizeof(link), "/proc/%d/cwd", pid);
-	if (path[0] != '/' && readlink(link, folder, sizeof(folder) - 1) < 0)
-		folder[0] = '\0';
-	snprintf(whole, sizeof(whole), "%s/%s", folder, path);
-	fd = open_regular_file(root, whole);
+	fd = path[0] == '/' ? open_regular_file(root, path) : open_relative(root, link, path);
 	close(root);
 	return fd;
 }
@@ -155,58 +261,87 @@ static const char *script_interpreter(int fd, char head[SCRIPT_HEAD])
 	return path;
 }
 
-/* The files that exec will map, before it does. */
-static int take_program(struct late *late, pid_t pid, const char *path, struct error *err)
+/* Takes over fd, and has the files taken that exec will map for it. */
+static int take_program(struct late *late, pid_t tid, int fd, struct error *err)
 {
-	char heads[MAX_INTERPRETERS][SCRIPT_HEAD];
+	struct arena arena = { 0 };
 	int result = 0;
 
-	for (int depth = 0; path && !result && depth < MAX_INTERPRETERS; depth++) {
-		int fd = open_as(pid, path);
-		const char *next = fd < 0 ? NULL : script_interpreter(fd, heads[depth]);
-		struct image *image;
+	for (int depth = 1; result >= 0; depth++) {
+		char head[SCRIPT_HEAD];
+		const char *next = fd < 0 ? NULL : script_interpreter(fd, head);
+		struct late_file *file = NULL;
 
-		if (next) {
+		if (next)
 			close(fd);
-		} else if (fd >= 0 &&
-			   !target_adopt_file(late->target, fd, path, pid, &image, err)) {
-			result = take_image(late, image, 0, err);
-			next = image_dynamic(image)->interpreter;
-		}
-		path = next;
+		else
+			result = take_file(late, fd, fd < 0 ? "a program" : path_of_fd(fd, &arena),
+					   tid, &file, err);
+		if (file)
+			next = image_dynamic(file->image)->interpreter;
+		if (!next || result < 0 || depth == MAX_INTERPRETERS)
+			break;
+		fd = open_as(tid, AT_FDCWD, next);
 	}
-	return result;
+	arena_free(&arena);
+	return MIN(result, 0);
+}
+
+static int serve_exec(struct late *late, const struct arrival *arrival, struct error *err)
+{
+	int memory = arrival_open_memory(arrival);
+	char path[PATH_MAX] = "";
+	ssize_t length;
+
+	if (memory < 0)
+		return 0;
+	length = pread(memory, path, sizeof(path) - 1, (off_t)arrival->path);
+	close(memory);
+	if (length <= 0)
+		return 0;
+	return take_program(late, arrival->tid, open_as(arrival->tid, arrival->fd, path), err);
+}
+
+static int serve_loader(struct late *late, pid_t pid, struct error *err)
+{
+	size_t kept = 0;
+
+	vec_for_each(file, &late->doubtful)
+		if ((*file)->doubter != pid)
+			late->doubtful.items[kept++] = *file;
+	late->doubtful.count = kept;
+	return take_process(late, pid, HELD, err);
 }
 
 int late_serve(struct late *late, const struct arrival *arrival, struct error *err)
 {
-	char path[PATH_MAX] = "";
-	ssize_t length;
-	int memory;
+	char link[LINK_SIZE];
 
 	if (arrival->kind == GATE_LOADER)
-		return take_process(late, arrival->pid, true, err);
-	memory = arrival_open_memory(arrival);
-	if (memory < 0)
-		return 0;
-	length = pread(memory, path, sizeof(path) - 1, (off_t)arrival->first_argument);
-	close(memory);
-	return length > 0 ? take_program(late, arrival->pid, path, err) : 0;
+		return serve_loader(late, arrival->pid, err);
+	if (arrival->kind == GATE_EXEC)
+		return serve_exec(late, arrival, err);
+	if (arrival->fd < 0)
+		snprintf(link, sizeof(link), "/proc/%d/exe", arrival->tid);
+	else
+		spell_descriptor(arrival->tid, arrival->fd, link);
+	return take_program(late, arrival->tid, open_regular_file(-1, link), err);
 }
 
-/* Under a COMMAND only a program can have escaped the gates, and it is the first to be mapped. */
+/* A program is the first thing that exec maps, and GATE_LOADER does not answer for it. */
 static int take_news_of_mapping(struct late *late, const struct watch_event *event,
 				struct error *err)
 {
-	struct table_entry *fresh;
+	enum hold hold = NOT_HELD;
 
-	if (!holds_processes(late))
-		return take_mapping(late, event->pid, &event->mapping, false, err);
-	fresh = table_intern(&late->fresh, &event->pid, sizeof(event->pid));
-	if (!fresh->value)
-		return take_mapping(late, event->pid, &event->mapping, true, err);
-	fresh->value = NULL;
-	return take_mapping(late, event->pid, &event->mapping, false, err);
+	if (holds_processes(late) && !late->holds_mappings) {
+		struct table_entry *fresh =
+			table_intern(&late->fresh, &event->pid, sizeof(event->pid));
+
+		hold = fresh->value ? NOT_HELD : PERHAPS_HELD;
+		fresh->value = NULL;
+	}
+	return take_mapping(late, event->pid, &event->mapping, hold, err);
 }
 
 static void take_news(void *context, const struct watch_event *event)
@@ -219,8 +354,8 @@ static void take_news(void *context, const struct watch_event *event)
 	if (event->kind == WATCH_MAPPING)
 		update->result = take_news_of_mapping(late, event, update->err);
 	else if (event->kind == WATCH_LOST)
-		update->result = take_all_processes(late, false, update->err);
-	else if (event->kind == WATCH_EXEC && holds_processes(late))
+		update->result = take_all_processes(late, NOT_HELD, update->err);
+	else if (event->kind == WATCH_EXEC && holds_processes(late) && !late->holds_mappings)
 		table_intern(&late->fresh, &event->pid, sizeof(event->pid))->value = late;
 	else if (event->kind == WATCH_FORK && late->scope->target->pid)
 		scope_note_process(late->scope, event->pid);
@@ -235,6 +370,23 @@ int late_update(struct late *late, struct error *err)
 	return update.result;
 }
 
+/*
+ * Before any thread waits: a gate in a shared file takes a lock that another tracer, as it
+ * detaches, may hold until no thread is inside any probe.
+ */
+static int gate_libraries(struct late *late, struct error *err)
+{
+	struct images images = { 0 };
+	int result = 0;
+
+	if (!late->holds_mappings)
+		target_list_files(late->target, &images);
+	vec_for_each(image, &images)
+		result = result ?: gate_file(late, file_of(late, *image), err);
+	vec_free(&images);
+	return result;
+}
+
 int late_start(struct late *late, struct error *err)
 {
 	const char *program = loop_command_path(late->gates->loop);
@@ -244,15 +396,28 @@ int late_start(struct late *late, struct error *err)
 		result = loop_watch(late->gates->loop, watch_fd(late->watch), err);
 	if (result)
 		return result;
-	if (holds_processes(late))
-		return take_program(late, late->scope->pid, program, err);
-	return take_all_processes(late, true, err);
+	if (!holds_processes(late))
+		return take_all_processes(late, HELD, err);
+	result = gates_hold_mappings(late->gates, err);
+	late->holds_mappings = result > 0;
+	if (result < 0 || !program)
+		return MIN(result, 0);
+	return take_program(late, late->scope->pid, open_regular_file(-1, program), err)
+		       ?: gate_libraries(late, err);
+}
+
+void late_report(const struct late *late)
+{
+	vec_for_each(file, &late->doubtful)
+		tell_gap(*file);
 }
 
 void late_release(struct late *late)
 {
 	watch_free(late->watch);
+	table_free(&late->files);
 	table_free(&late->mapped);
-	table_free(&late->images);
 	table_free(&late->fresh);
+	vec_free(&late->doubtful);
+	arena_free(&late->arena);
 }

@@ -15,18 +15,23 @@ struct late {
 	late_handler found;
 	void *context;
 	struct watch *watch;
-	struct table mapped; /* the devices and inodes that were looked at */
-	struct table images; /* those that `found` has had, or must not have */
+	bool holds_mappings; /* at GATE_MAPPING, so that no other gate is needed */
+	struct table files;  /* from an image's address to its struct late_file */
+	struct table mapped; /* from the device and inode of a mapping to the same */
 	struct table fresh;  /* the pids that have run exec, and mapped nothing since */
+	VEC(struct late_file *) doubtful;
+	struct arena arena;
 };
 
 /* An image whose probes are bound already. */
-void late_exclude(struct late *late, const struct image *image);
+void late_exclude(struct late *late, struct image *image);
 
 /* Looks at what is mapped now, or at the COMMAND's program, and begins to watch. */
 int late_start(struct late *late, struct error *err);
 /* Takes the news of mappings. Does nothing before late_start(). */
 int late_update(struct late *late, struct error *err);
-/* For a thread that waits at a GATE_LOADER or a GATE_EXEC. */
+/* For a thread that waits at any gate but GATE_START. */
 int late_serve(struct late *late, const struct arrival *arrival, struct error *err);
+/* Tells of the gaps that have not been told of. */
+void late_report(const struct late *late);
 void late_release(struct late *late);

@@ -288,8 +288,8 @@ static int load_with_functions(const struct program *program, union bpf_attr *at
 	return fd;
 }
 
-int loader_load(struct loader *loader, const struct program *program, enum program_kind kind,
-		struct error *err)
+static int load_for(struct loader *loader, const struct program *program, enum program_kind kind,
+		    uint32_t function_id, struct error *err)
 {
 	static const struct {
 		uint32_t type, attach_type, flags;
@@ -299,6 +299,7 @@ int loader_load(struct loader *loader, const struct program *program, enum progr
 		[PROGRAM_PERF_UPROBE] = { BPF_PROG_TYPE_KPROBE, 0, BPF_F_SLEEPABLE },
 		[PROGRAM_RUNNABLE] = { BPF_PROG_TYPE_SYSCALL, 0, BPF_F_SLEEPABLE },
 		[PROGRAM_HOOK] = { BPF_PROG_TYPE_RAW_TRACEPOINT, 0, 0 },
+		[PROGRAM_SECURITY_HOOK] = { BPF_PROG_TYPE_LSM, BPF_LSM_MAC, BPF_F_SLEEPABLE },
 	};
 	struct bpf_insn *code = xcalloc(program->instructions.count, sizeof(*code));
 	union bpf_attr attr;
@@ -309,6 +310,7 @@ int loader_load(struct loader *loader, const struct program *program, enum progr
 	attr.prog_type = kinds[kind].type;
 	attr.expected_attach_type = kinds[kind].attach_type;
 	attr.prog_flags = kinds[kind].flags;
+	attr.attach_btf_id = function_id;
 	attr.insns = (uintptr_t)code;
 	attr.insn_cnt = program->instructions.count;
 	attr.license = (uintptr_t) "GPL";
@@ -321,6 +323,12 @@ int loader_load(struct loader *loader, const struct program *program, enum progr
 	if (fd >= 0)
 		vec_push(&loader->programs, fd);
 	return fd;
+}
+
+int loader_load(struct loader *loader, const struct program *program, enum program_kind kind,
+		struct error *err)
+{
+	return load_for(loader, program, kind, 0, err);
 }
 
 int loader_load_routine(struct loader *loader, const char *routine, enum program_kind kind,
@@ -348,6 +356,23 @@ int loader_hook(struct loader *loader, const char *routine, const char *tracepoi
 					 tracepoint);
 	vec_push(&loader->hooks, link);
 	return program;
+}
+
+int loader_hook_security(struct loader *loader, const char *routine, uint32_t function_id,
+			 struct error *err)
+{
+	struct program program = { 0 };
+	int fd = program_from_routine(routine, &program, err)
+			 ?: load_for(loader, &program, PROGRAM_SECURITY_HOOK, function_id, err);
+
+	program_free(&program);
+	if (fd < 0)
+		return fd;
+	fd = bpf_raw_tracepoint_open(NULL, fd);
+	if (fd < 0)
+		return error_from_kernel(err, -fd, "cannot attach to a security hook");
+	vec_push(&loader->hooks, fd);
+	return 0;
 }
 
 int loader_run(int program_fd, struct error *err)

@@ -17,6 +17,7 @@ enum program_kind {
 	PROGRAM_PERF_UPROBE,
 	PROGRAM_RUNNABLE, /* for loader_run() */
 	PROGRAM_HOOK,
+	PROGRAM_SECURITY_HOOK,
 };
 
 /* Returns the descriptor. Programs loaded from now on find this map by its name. */
@@ -39,6 +40,9 @@ int loader_load_routine(struct loader *loader, const char *routine, enum program
 /* Keeps a routine on a raw tracepoint until loader_release(). */
 int loader_hook(struct loader *loader, const char *routine, const char *tracepoint,
 		struct error *err);
+/* The same on a security hook, where it may sleep. Returns 0 or -errno. */
+int loader_hook_security(struct loader *loader, const char *routine, uint32_t function_id,
+			 struct error *err);
 
 int loader_run(int program_fd, struct error *err);
 /* The same in a thread, calling `meanwhile` every millisecond until that fails. */

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "backend/command.h"
-#include "backend/guard.h"
 #include "backend/loader.h"
 #include "base/clock.h"
 #include "output/writer.h"
@@ -19,6 +18,8 @@
 #define REPEAT_NS (300 * MILLISECOND_NS)
 /* A timer makes up for the periods that it missed, unless it is further behind than this. */
 #define CATCH_UP_NS SECOND_NS
+/* By default the kernel holds a writer back for 45 s. Should we be stalled, the run must end. */
+#define WRITER_PATIENCE_NS (10 * SECOND_NS)
 
 struct timer {
 	uint64_t period_ns, due;
@@ -39,7 +40,7 @@ struct loop {
 	struct command command;
 	struct guard guard;
 	int epoll_fd, pid_fd;
-	bool target_has_exited, is_over;
+	bool has_writer_timer, target_has_exited, is_over;
 	VEC(struct timer) timers;
 	VEC(struct listener) listeners;
 };
@@ -50,6 +51,8 @@ static volatile struct {
 	uint64_t first_signal_ns;
 	uint32_t *is_active;
 	const struct command *command;
+	sig_atomic_t has_writer, writer_is_overdue;
+	timer_t writer_timer;
 	sig_atomic_t counts[NSIG];
 } signalled;
 
@@ -65,6 +68,26 @@ static void on_forced_end(int number)
 	(void)number;
 	switch_off();
 	writer_note_stop_signal();
+}
+
+static void set_writer_timer(uint64_t ns)
+{
+	timer_settime(signalled.writer_timer, 0, &(struct itimerspec){ .it_value = clock_span(ns) },
+		      NULL);
+}
+
+static void on_writer(int number)
+{
+	(void)number;
+	if (!signalled.has_writer)
+		set_writer_timer(WRITER_PATIENCE_NS);
+	signalled.has_writer = true;
+}
+
+static void on_writer_overdue(int number)
+{
+	signalled.writer_is_overdue = true;
+	on_forced_end(number);
 }
 
 static void on_stop_signal(int number)
@@ -102,7 +125,6 @@ void loop_catch_signals(uint32_t *is_active)
 	catch_signal(SIGINT, on_stop_signal);
 	catch_signal(SIGTERM, on_stop_signal);
 	catch_signal(SIGALRM, on_forced_end);
-	catch_signal(SIGIO, on_forced_end);
 	sigaction(SIGHUP, NULL, &hangup);
 	if (hangup.sa_handler != SIG_IGN) /* as under nohup */
 		catch_signal(SIGHUP, on_stop_signal);
@@ -148,7 +170,11 @@ int loop_new(const struct target_options *target, const struct loop_options *opt
 	int result = 0;
 
 	*loop = (struct loop){
-		.target = target, .options = *options, .epoll_fd = -1, .pid_fd = -1
+		.target = target,
+		.options = *options,
+		.guard.expects_new_files = target->wait,
+		.epoll_fd = -1,
+		.pid_fd = -1,
 	};
 	if (target->command)
 		result = command_fork(&loop->command, target, err);
@@ -173,9 +199,38 @@ int loop_watch(struct loop *loop, int fd, struct error *err)
 	return 0;
 }
 
-void loop_guard_file(struct loop *loop, const struct image *image)
+int loop_guard_file(struct loop *loop, struct image *image, bool is_traced, struct error *err)
 {
-	guard_add(&loop->guard, image);
+	struct sigevent overdue = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMAX };
+
+	if (!loop->has_writer_timer) {
+		if (timer_create(CLOCK_MONOTONIC, &overdue, (timer_t *)&signalled.writer_timer))
+			return error_from_errno(err, "cannot make a timer");
+		loop->has_writer_timer = true;
+		catch_signal(SIGRTMAX, on_writer_overdue);
+		catch_signal(SIGIO, on_writer);
+	}
+	return guard_add(&loop->guard, image, is_traced, err);
+}
+
+void loop_set_guard_client(struct loop *loop, const struct guard_client *client)
+{
+	loop->guard.client = *client;
+}
+
+int loop_check_files(struct loop *loop, struct error *err)
+{
+	int result = 0;
+
+	while (!result && signalled.has_writer && !loop->guard.has_ended_run) {
+		set_writer_timer(0);
+		signalled.has_writer = false;
+		result = guard_admit_writers(&loop->guard, err);
+	}
+	result = result ?: guard_resume(&loop->guard, err);
+	if (loop->guard.has_ended_run)
+		switch_off();
+	return result;
 }
 
 void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, void *context)
@@ -290,14 +345,13 @@ int loop_run(struct loop *loop, const struct loop_client *client, struct error *
 	set_alarm(loop->options.duration_ns);
 	while (!result && !signalled.is_stopping && !loop->is_over) {
 		sleep_until_work(loop);
-		result = client->poll(client->context, err);
+		result = loop_check_files(loop, err) ?: client->poll(client->context, err);
 		if (!result)
 			result = fire_next_timer(loop, err);
 		if (!result)
 			result = answer_signals(loop, err);
 		loop->is_over = target_is_over(loop, client);
-		if (!loop->target->wait)
-			guard_tell_replaced(&loop->guard, loop->is_over || signalled.is_stopping);
+		guard_tell_replaced(&loop->guard, loop->is_over || signalled.is_stopping);
 	}
 	return result == LOOP_STOP ? 0 : result;
 }
@@ -309,15 +363,15 @@ bool loop_target_is_over(const struct loop *loop)
 
 int loop_finish(struct loop *loop)
 {
-	bool has_writer = guard_tell_writers(&loop->guard);
-
+	loop->guard.has_ended_run |= signalled.writer_is_overdue;
+	guard_tell_writers(&loop->guard);
 	guard_release(&loop->guard);
 	set_alarm(0); /* only now, as -d also bounds the wait for a reader after the target's end */
 	if (loop->command.pid && !loop->is_over)
 		command_end(&loop->command);
 	signalled.command = NULL;
 	loop->is_over = true;
-	return loop->command.pid ? loop->command.status : has_writer;
+	return loop->command.pid ? loop->command.status : loop->guard.has_ended_run;
 }
 
 void loop_free(struct loop *loop)
@@ -326,6 +380,8 @@ void loop_free(struct loop *loop)
 		return;
 	signalled.is_active = NULL;
 	loop_finish(loop);
+	if (loop->has_writer_timer)
+		timer_delete(signalled.writer_timer);
 	if (loop->pid_fd >= 0)
 		close(loop->pid_fd);
 	if (loop->epoll_fd >= 0)

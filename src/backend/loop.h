@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "backend/guard.h"
 #include "target/target.h"
 
 /* From a callback: end the run, without an error. */
@@ -48,8 +49,12 @@ bool loop_is_stopping(void);
 
 /* Edge-triggered: what the descriptor already holds does not wake the loop again. */
 int loop_watch(struct loop *loop, int fd, struct error *err);
-/* After loop_catch_signals(), before probing it: the run ends before the file is overwritten. */
-void loop_guard_file(struct loop *loop, const struct image *image);
+/* After loop_catch_signals(), before probing the file: see guard.h. */
+int loop_guard_file(struct loop *loop, struct image *image, bool is_traced, struct error *err);
+/* Without a client, a writer that waits for a guarded file ends the run. */
+void loop_set_guard_client(struct loop *loop, const struct guard_client *client);
+/* Sees to writers that have come or gone. loop_run() does so at every turn. */
+int loop_check_files(struct loop *loop, struct error *err);
 /* Timers start with loop_run(), and those that are due together fire in this order. */
 void loop_add_timer(struct loop *loop, uint64_t period_ns, loop_callback fire, void *context);
 /* Catches the signal from now on. loop_run() fires once for each that has come. */

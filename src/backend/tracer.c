@@ -42,8 +42,10 @@ int tracer_new(struct target *target, const struct tracer_options *options, stru
 		.is_held = target_options(target)->command,
 	};
 	tracer->links = links_new(&tracer->kernel, &tracer->loader, &tracer->scope);
-	tracer->gates =
-		(struct gates){ .loader = &tracer->loader, .links = tracer->links, .loop = loop };
+	tracer->gates = (struct gates){ .kernel = &tracer->kernel,
+					.loader = &tracer->loader,
+					.links = tracer->links,
+					.loop = loop };
 	*made = tracer;
 	return 0;
 }
@@ -273,9 +275,11 @@ int tracer_load(struct tracer *tracer, const struct script *script, struct error
 
 int tracer_attach_links(struct tracer *tracer, struct error *err)
 {
+	int result = 0;
+
 	vec_for_each(binding, &tracer->plan->bindings)
-		loop_guard_file(tracer->loop, binding->site->image);
-	return links_attach(tracer->links, err);
+		result = result ?: loop_guard_file(tracer->loop, binding->site->image, true, err);
+	return result ?: links_attach(tracer->links, err);
 }
 
 int tracer_take_late_file(void *context, struct image *image, struct error *err)
@@ -285,6 +289,8 @@ int tracer_take_late_file(void *context, struct image *image, struct error *err)
 	size_t known = script->handlers.count;
 	int result = tracer->client->file_mapped(tracer->client->context, image, err);
 
+	if (result == TRACER_MISFIT)
+		notice("not tracing %s: %s", image->path, err->message);
 	if (result < 0 || script->handlers.count == known)
 		return result < 0 ? result : 0;
 	move_sites(tracer, script, known);

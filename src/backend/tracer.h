@@ -6,6 +6,9 @@
 #include "stack/stacks.h"
 #include "target/target.h"
 
+/* From file_mapped(): that file cannot be traced, as `err` says, and nothing was bound. */
+#define TRACER_MISFIT 1
+
 struct tracer_client {
 	/* The probes are live. No action has been passed on, and a COMMAND has not run. */
 	int (*attached)(void *context, size_t sites, struct error *err);
@@ -13,7 +16,7 @@ struct tracer_client {
 	action_handler action;
 	int (*flush)(void *context, struct error *err); /* after each batch of actions */
 	int (*tick)(void *context, struct error *err);	/* every interval_ns */
-	/* With `wait`: bind and check the sites of a file that was just mapped. */
+	/* With `wait`: bind and check the sites of a file that was just mapped. May be a misfit. */
 	int (*file_mapped)(void *context, struct image *image, struct error *err);
 	/* Probes are off, the ring is drained and END has run. Detaching, which is slow, follows.
 	 */

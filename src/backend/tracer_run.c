@@ -47,7 +47,7 @@ static int take_record(void *context, const void *record, size_t size, struct er
 static int serve_arrival(void *context, const struct arrival *arrival, struct error *err)
 {
 	struct tracer *tracer = context;
-	int result = late_update(&tracer->late, err);
+	int result = loop_check_files(tracer->loop, err) ?: late_update(&tracer->late, err);
 
 	if (result || arrival->kind != GATE_START)
 		return result ? result : late_serve(&tracer->late, arrival, err);
@@ -254,6 +254,7 @@ static int end(struct tracer *tracer, struct error *err)
 		result = drain(tracer, err);
 	scope_report(&tracer->scope);
 	gates_report(&tracer->gates);
+	late_report(&tracer->late);
 	return result ? result : call_client(tracer, tracer->client->finished, err);
 }
 

@@ -137,12 +137,17 @@ static int on_tick(void *context, struct error *err)
 static int on_file_mapped(void *context, struct image *image, struct error *err)
 {
 	struct run *run = context;
-	size_t known = run->sites.count;
+	size_t known = run->sites.count, handlers = run->script->handlers.count;
 	int result = bind_probes(run, image, err);
 
-	if (result || run->sites.count == known)
-		return result;
-	result = check_script(run, err);
+	if (!result && run->sites.count == known)
+		return 0;
+	result = result ?: check_script(run, err);
+	if (result && run->script->handlers.count == handlers) {
+		script_unbind(run->script);
+		run->sites.count = known;
+		return TRACER_MISFIT;
+	}
 	if (!result)
 		runtime_update(run->runtime);
 	return result;

@@ -146,9 +146,13 @@ static int on_flush(void *context, struct error *err)
 static int on_file_mapped(void *context, struct image *image, struct error *err)
 {
 	struct live *live = context;
-	int result = selection_extend(live->selection, image, err);
+	size_t known = live->selection->choices.count;
 
-	return result ? result : translation_extend(&live->translation, err);
+	if (!selection_extend(live->selection, image, err) &&
+	    !translation_try(&live->translation, err))
+		return translation_extend(&live->translation, err);
+	live->selection->choices.count = known;
+	return TRACER_MISFIT;
 }
 
 static struct summary summarize(const struct live *live, const struct totals *totals)

@@ -259,7 +259,7 @@ static int check(struct translation *translation, struct error *err)
 					  "an option's expression cannot print or act; a script "
 					  "for 'sdtrace run' can");
 	while ((warning = script_next_warning(translation->script)))
-		if (!has_prefix(warning, ORIGIN))
+		if (!translation->is_trial && !has_prefix(warning, ORIGIN))
 			notice("%s", warning);
 	return 0;
 }
@@ -306,8 +306,8 @@ static void expect_late_sites(struct translation *translation)
 	}
 }
 
-int translation_init(struct translation *translation, const struct selection *selection,
-		     struct error *err)
+static int translate(struct translation *translation, const struct selection *selection,
+		     bool is_trial, struct error *err)
 {
 	const struct query *query = selection->query;
 	struct script_options options = { .is_internal = true,
@@ -318,11 +318,36 @@ int translation_init(struct translation *translation, const struct selection *se
 		.query = query,
 		.selection = selection,
 		.script = script_new(&options),
+		.is_trial = is_trial,
 	};
 	if (target_options(selection->target)->wait)
 		expect_late_sites(translation);
 	result = query_define_expressions(query, translation->script, err);
 	return result ? result : translation_extend(translation, err);
+}
+
+int translation_init(struct translation *translation, const struct selection *selection,
+		     struct error *err)
+{
+	return translate(translation, selection, false, err);
+}
+
+int translation_try(const struct translation *translation, struct error *err)
+{
+	struct selection gained = *translation->selection;
+	struct translation trial;
+	int result;
+
+	if (gained.choices.count == translation->translated)
+		return 0;
+	/* The clause of an end depends on all the starts. */
+	if (!translation->query->is_latency) {
+		gained.choices.items += translation->translated;
+		gained.choices.count -= translation->translated;
+	}
+	result = translate(&trial, &gained, true, err);
+	translation_release(&trial);
+	return result;
 }
 
 void translation_release(struct translation *translation)

@@ -53,6 +53,7 @@ struct translation {
 	VEC(struct layout *) layouts;
 	VEC(struct layout *) starts; /* --latency: what each kind of start holds until its end */
 
+	bool is_trial;
 	size_t translated; /* how many of the selection's choices */
 	struct table layout_by_description, clause_by_text;
 	struct table function_starts; /* the set of (index in `starts`, function name) */
@@ -65,6 +66,8 @@ int translation_init(struct translation *translation, const struct selection *se
 		     struct error *err);
 void translation_release(struct translation *translation);
 
+/* Whether the options fit the sites that the selection has gained. Changes nothing. */
+int translation_try(const struct translation *translation, struct error *err);
 /* Takes in the sites that the selection has gained. */
 int translation_extend(struct translation *translation, struct error *err);
 

@@ -89,6 +89,7 @@ static int add_text(struct script_front *front, const char *name, const char *or
 		    const char *bytes, size_t length, struct error *err)
 {
 	struct text text = { .defined_name = name ? arena_strdup(&front->arena, name) : NULL };
+	int result = 0;
 
 	if (length > MAX_SOURCE_BYTES)
 		return error_set(err, EFBIG, "%s is larger than %d MiB, the limit for a script",
@@ -101,7 +102,9 @@ static int add_text(struct script_front *front, const char *name, const char *or
 				 origin);
 	text.source = source_new(&front->arena, origin, length ? bytes : "", length);
 	vec_push(&front->texts, text);
-	return parse_text(front, front->units.items[0], text, err);
+	vec_for_each(unit, &front->units)
+		result = result ?: parse_text(front, *unit, text, err);
+	return result;
 }
 
 int script_parse(struct script *script, const char *origin, const char *text, size_t length,
@@ -209,4 +212,10 @@ const struct script_probe *script_probes(const struct script *script, size_t *co
 void script_bind(struct script *script, uint32_t clause, struct site *site)
 {
 	vec_push(&script->front->clauses.items[clause].unchecked, site);
+}
+
+void script_unbind(struct script *script)
+{
+	vec_for_each(clause, &script->front->clauses)
+		clause->unchecked.count = 0;
 }

@@ -86,6 +86,8 @@ const struct script_probe *script_probes(const struct script *script, size_t *co
  * text argN is formatted too, and __argN is raw.
  */
 void script_bind(struct script *script, uint32_t clause, struct site *site);
+/* Takes back what was bound since the last script_check(). */
+void script_unbind(struct script *script);
 
 /* Makes handlers for all that was bound since the last call. The first call fixes map types. */
 int script_check(struct script *script, struct error *err);

@@ -23,6 +23,7 @@ struct image {
 	struct segments segments;
 	const uint8_t *build_id;
 	size_t build_id_size;
+	bool is_outdated; /* the file was rewritten in place, and now needs another image */
 };
 
 struct symbol {

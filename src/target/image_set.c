@@ -46,8 +46,9 @@ static struct identity identity_of(const struct stat *status, int kind)
 static struct image *find(const struct image_set *set, const struct stat *status, int kind)
 {
 	struct identity identity = identity_of(status, kind);
+	struct image *image = table_get(&set->by_identity, &identity, sizeof(identity));
 
-	return table_get(&set->by_identity, &identity, sizeof(identity));
+	return image && !image->is_outdated ? image : NULL;
 }
 
 static void remember(struct image_set *set, const struct stat *status, int kind,

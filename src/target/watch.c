@@ -107,17 +107,26 @@ static void admit_tree(struct watch *watch)
 	vec_free(&pids);
 }
 
+static int explain_failure(struct error *err)
+{
+	return error_set(err, errno, "cannot watch for new mappings: %s; %s", strerror(errno),
+			 errno == EMFILE
+				 ? "raise the limit on open files (ulimit -n)"
+				 : "that needs root, or CAP_PERFMON and some locked memory");
+}
+
 int watch_new(pid_t pid, struct watch **watch, struct error *err)
 {
 	struct watch *self = xcalloc(1, sizeof(*self));
 	int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF), result = 0;
 
-	self->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	self->root = pid;
+	self->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (self->epoll_fd < 0)
+		result = explain_failure(err);
 	for (int cpu = 0; !result && cpu < cpu_count; cpu++)
 		if (watch_cpu(self, cpu))
-			result = error_from_errno(err, "cannot watch for new mappings, which needs "
-						       "root or CAP_PERFMON");
+			result = explain_failure(err);
 	if (result)
 		watch_free(self);
 	else if (pid)

@@ -1,15 +1,27 @@
 """Libraries and programs that are mapped after tracing began."""
 
+import re
 import signal
 from subprocess import PIPE
 
 from actors import ACTOR, PLUGIN, UNTOUCHED, expect_hits, launch, start, state_of
-from harness import LIBC, Program, cases, equal, host_only, wait_until
+from harness import LIBC, Program, Recipe, cases, equal, host_only, only_on, wait_until
 
 # --wait probes the loader and libc, so these must be private too.
 HOST = Program("scope/actor.c", flags="-O1 -pthread", needs=[LIBC])
 PROGRAMS = {"dynamic": Program("scope/plugin.c", flags="-DAS_PROGRAM", needs=[LIBC]),
             "static": Program("scope/plugin.c", flags="-DAS_PROGRAM -static")}
+LAUNCHERS = {"dynamic": Program("scope/launcher.c", needs=[LIBC]),
+             "stripped": Program("scope/launcher.c", flags="-O2 -static -s")}
+GO_LAUNCHER = Program("scope/launcher.go", flags="'-ldflags=-s -w'")
+I386_LAUNCHER = Program("scope/launcher_i386.c", arch="x86_64",
+                        flags="-m32 -O2 -nostdlib -static -fno-pie -ffreestanding")
+MUSL = Recipe("actor", """
+    cp $($CC -print-sysroot)/lib/$ARCH-linux-musl/libc.so ld-musl.so
+    $MUSL_CC -O1 scope/actor.c -o actor -Wl,--dynamic-linker=./ld-musl.so
+    $MUSL_CC -O1 scope/plugin.c -o plugin.so -shared -fPIC""", ["scope/actor.c", "scope/plugin.c"])
+BARE_PLUGIN = Program(text='#include <sys/sdt.h>\nvoid plugin_call(long n) { STAP_PROBE(plugin, hit); }',
+                      name="bare.so", flags="-shared -fPIC")
 LLD = {"pie": Program("scope/actor.c", compiler="clang", flags="-O1 -pthread -fuse-ld=lld"),
        "static": Program("scope/plugin.c", compiler="clang",
                          flags="-DAS_PROGRAM -static -fuse-ld=lld"),
@@ -46,6 +58,74 @@ def test_waiting_for_a_program(t, program):
     assert "miss" not in result.stderr
 
 
+def waited(t, *command):
+    result = t.attach("--wait", "plugin:hit", "--", *command)
+    assert "miss" not in result.stderr
+    return numbers(result)
+
+
+@cases(LAUNCHERS)
+def test_every_way_to_start_a_program(t, launcher):
+    words = [t.copy(launcher)]
+    for way in ("spawn", "memory", "folder", "number"):
+        words += [way, t.copy(launcher)]
+    equal(waited(t, *words), [9, 7, 5, 3, 1])
+
+
+def test_programs_that_go_starts(t):
+    equal(waited(t, t.copy(HOST), "exec", t.copy(GO_LAUNCHER), t.copy(PROGRAMS["static"]),
+                 t.copy(PROGRAMS["dynamic"])), [-1, 7, -1, 7])
+
+
+@only_on("x86_64")
+def test_programs_of_32_bits(t):
+    equal(waited(t, t.copy(HOST), "exec", t.copy(I386_LAUNCHER), t.copy(I386_LAUNCHER),
+                 t.copy(PROGRAMS["static"])), [32, 32, -1, 7])
+
+
+def test_another_loader(t):
+    equal(waited(t, t.copy(HOST), "exec", t.copy(MUSL, into=t.dir), "load", "./plugin.so", 3,
+                 "exec", t.copy(PROGRAMS["static"])), [-1, 3, -1, 7])
+
+
+@host_only
+def test_a_file_that_gains_probes_in_place(t):
+    program = t.copy(HOST)
+    tracer = t.start_attach("--wait", "plugin:hit", "--", t.copy(HOST), "run", program, "say",
+                            "ran", "wait", "run", program, stdin=PIPE)
+    tracer.wait_for("ran")
+    program.write_bytes(t.copy(PROGRAMS["static"]).read_bytes())
+    tracer.send("\n")
+    tracer.wait(0)
+    equal(numbers(tracer), [-1, 7])
+
+
+@host_only
+@cases({"attach": ["attach", "--filter", "arg0 > 0", "-f", "json", "plugin:hit"],
+        "run": ["run", "-e", 'usdt:*:plugin:hit /arg0 > 0/ { printf("\\"arg0\\":%d", arg0); }']})
+def test_a_file_that_does_not_fit_costs_only_itself(t, words):
+    bare = t.copy(BARE_PLUGIN)
+    result = t.sdtrace(words[0], "--wait", *words[1:], "--", t.copy(HOST), "load", t.copy(PLUGIN),
+                       1, "load", bare, 2, "load", t.copy(PLUGIN), 3)
+    equal(re.findall(r'"arg0":(\d)', result.stdout), ["1", "3"])
+    assert f"not tracing {bare}" in result.stderr
+
+
+@host_only
+def test_a_process_that_was_too_brief_is_told_of(t):
+    program = t.copy(PROGRAMS["static"])
+    target = start(t, t.copy(ACTOR), "run", program, "say", "ran", "wait", "run", program)
+    tracer = t.start_attach("--wait", "plugin:hit", "-p", target.pid)
+    tracer.signal(signal.SIGSTOP)
+    target.send("\n")
+    target.wait_for("ran")
+    tracer.signal(signal.SIGCONT)
+    tracer.wait_until(lambda: "were missed" in tracer.stderr)
+    target.send("\n")
+    tracer.wait(0)
+    equal(numbers(tracer), [-1, 7])
+
+
 @host_only
 def test_waiting_binds_a_known_file_once(t):
     actor = t.copy(HOST)
@@ -65,7 +145,6 @@ def test_waiting_on_a_process_reports_the_gap(t):
     equal(numbers(tracer)[-1:], [8])
 
 
-@host_only
 def test_held_process_outlives_sdtrace(t):
     tracer = t.start_attach("--wait", "plugin:hit", "--", t.copy(HOST), "say", "ready", "wait",
                             "say", "loading", "load", t.copy(PLUGIN), 1, "say", "loaded",

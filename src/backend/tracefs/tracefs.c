@@ -173,7 +173,7 @@ static int attach(struct tracefs *tracefs, struct error *err)
 		if (!result)
 			result = loop_watch(tracefs->loop, cpu->fd, err);
 	vec_for_each(fetch, &tracefs->formats.sites)
-		loop_guard_file(tracefs->loop, fetch->site->image);
+		result = result ?: loop_guard_file(tracefs->loop, fetch->site->image, true, err);
 	if (!result)
 		result = arming_start(&tracefs->arming, err);
 	tracefs->start_ns = clock_now();

@@ -195,6 +195,13 @@ static void exec(char **words)
 	exit(97);
 }
 
+static void run(char **words)
+{
+	if (!fork())
+		exec((char *[]){ words[0], NULL });
+	wait(NULL);
+}
+
 static void load(char **words)
 {
 	void *library = dlopen(words[0], RTLD_NOW | RTLD_GLOBAL);
@@ -277,6 +284,7 @@ static const struct {
 	{ "daemon", 0, daemonise },
 	{ "end-leader", 0, end_leader },
 	{ "exec", 0, exec },
+	{ "run", 1, run },
 	{ "load", 2, load },
 	{ "memfd", 2, load_from_memory },
 	{ "call", 1, call_loaded },

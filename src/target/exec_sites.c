@@ -1,0 +1,141 @@
+/*
+ * Symbols would not do: a static program may be stripped, and a C library makes the system call in
+ * several functions. So we look for the instruction that loads the call's number, and follow it to
+ * the kernel, or to a wrapper such as syscall().
+ */
+#include "target/exec_sites.h"
+
+#include <string.h>
+
+#include "target/function_body.h"
+
+#define FURTHEST 12
+
+/* Who gets the number, and so which registers hold the other arguments. */
+enum receiver {
+	KERNEL,
+	WRAPPER,
+};
+
+static const struct number_load {
+	const struct arch *arch;
+	const char *bytes;
+	uint8_t size;
+	enum receiver receiver;
+	int16_t path, folder;
+} loads[] = {
+	{ &arch_x86_64, "\xb8\x3b\0\0", 5, KERNEL, 5, NO_REGISTER }, /* mov $59, %eax */
+	{ &arch_x86_64, "\xb8\x42\x01\0", 5, KERNEL, 4, 5 },
+	{ &arch_x86_64, "\xb8\x3b\0\0", 5, WRAPPER, 3, NO_REGISTER }, /* Go's */
+	{ &arch_x86_64, "\xbf\x3b\0\0", 5, WRAPPER, 4, NO_REGISTER }, /* mov $59, %edi */
+	{ &arch_x86_64, "\xbf\x42\x01\0", 5, WRAPPER, 1, 4 },
+	{ &arch_i386, "\xb8\x0b\0\0", 5, KERNEL, 3, NO_REGISTER },
+	{ &arch_i386, "\xb8\x66\x01\0", 5, KERNEL, 1, 3 },
+	{ &arch_aarch64, "\xa8\x1b\x80", 3, KERNEL, 0, NO_REGISTER }, /* mov x8, #221; or w8 */
+	{ &arch_aarch64, "\x28\x23\x80", 3, KERNEL, 1, 0 },
+	{ &arch_aarch64, "\xa0\x1b\x80", 3, WRAPPER, 1, NO_REGISTER }, /* mov x0, #221 */
+	{ &arch_aarch64, "\x20\x23\x80", 3, WRAPPER, 2, 1 },
+};
+
+/*
+ * On x86 the bytes may be the inside of another instruction. Where nothing says where the function
+ * starts, it must do that they are seen to lead to a system call.
+ */
+static bool is_instruction(struct file_code *code, uint64_t address, bool ends_in_kernel)
+{
+	struct body body = { 0 };
+	struct range range;
+	bool is_boundary;
+
+	if (!code_range_at(code, address, &range))
+		return ends_in_kernel;
+	body_read(&body, code, range.start, 0);
+	is_boundary = body.is_sound && body_at(&body, address);
+	body_free(&body);
+	return is_boundary;
+}
+
+/* Moves a register's number back over an instruction. False if that computes its value. */
+static bool undo(const struct instruction *last, int16_t *number)
+{
+	if (*number == NO_REGISTER || !(last->written & 1U << *number))
+		return true;
+	*number = last->source;
+	return last->copy_size;
+}
+
+/* Leaves the first instruction that enters the kernel or goes elsewhere, and the one before it. */
+static bool run_ahead(struct file_code *code, uint64_t address, struct instruction *at,
+		      struct instruction *last)
+{
+	*last = (struct instruction){ 0 };
+	for (int i = 0; i < FURTHEST && code_decode(code, address, at); i++) {
+		if (at->enters_kernel || at->transfer)
+			return true;
+		*last = *at;
+		address += at->size;
+	}
+	return false;
+}
+
+static bool leads_to_wrapper(struct file_code *code, const struct instruction *transfer)
+{
+	const struct symbol *callee = image_function_at(code->image, transfer->target);
+	const char *import = code_import_of(code, transfer);
+	struct instruction at, last;
+
+	if (import)
+		return !strcmp(import, "syscall");
+	if (callee && strstr(callee->name, "syscall.RawSyscall"))
+		return !strstr(callee->name, ".abi0");
+	return run_ahead(code, transfer->target, &at, &last) && at.enters_kernel;
+}
+
+static bool follow_load(struct file_code *code, const struct number_load *load, uint64_t address,
+			struct exec_site *site)
+{
+	struct instruction at, last;
+
+	if (!run_ahead(code, address, &at, &last))
+		return false;
+	*site = (struct exec_site){ at.address, load->path, load->folder };
+	if (load->receiver == WRAPPER)
+		return at.transfer && at.probing != PROBING_REFUSED && leads_to_wrapper(code, &at);
+	if (at.transfer) /* i386 goes by way of the vDSO */
+		return load->arch == &arch_i386 && at.transfer == TRANSFER_CALL && !at.target &&
+		       at.probing != PROBING_REFUSED;
+	/* The kernel cannot probe the system call itself. */
+	site->address = last.address;
+	return last.is_quiet && last.probing != PROBING_REFUSED && undo(&last, &site->path) &&
+	       undo(&last, &site->folder);
+}
+
+static void scan(struct file_code *code, const GElf_Phdr *segment, const struct number_load *load,
+		 struct exec_sites *sites)
+{
+	const uint8_t *start = code_bytes(code, segment->p_vaddr, segment->p_filesz);
+
+	for (const uint8_t *at = start;
+	     at && (at = memmem(at, segment->p_filesz - (at - start), load->bytes, load->size));
+	     at++) {
+		uint64_t address = segment->p_vaddr + (at - start);
+		struct instruction next;
+		struct exec_site site;
+
+		if (follow_load(code, load, address, &site) &&
+		    code_decode(code, site.address, &next) &&
+		    is_instruction(code, address, !next.transfer || next.target))
+			vec_push(sites, site);
+	}
+}
+
+void exec_sites_find(struct image *image, struct exec_sites *sites)
+{
+	struct file_code *code = code_new(image);
+
+	vec_for_each(segment, &image->segments)
+		for (size_t i = 0; segment->p_type == PT_LOAD && i < ARRAY_SIZE(loads); i++)
+			if (loads[i].arch == image->arch)
+				scan(code, segment, &loads[i], sites);
+	code_free(code);
+}
