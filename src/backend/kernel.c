@@ -1,7 +1,6 @@
 #include "backend/kernel.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -16,7 +15,6 @@
 #include "backend/shield.h"
 #include "base/open.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define UPROBE_PMU_TYPE "/sys/bus/event_source/devices/uprobe/type"
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
@@ -165,7 +163,7 @@ static bool try_separate_contexts(void)
 
 static bool try_btf(void)
 {
-	return !access(BTF_PATH, R_OK);
+	return !access(KERNEL_TYPES_PATH, R_OK);
 }
 
 static const struct {
@@ -202,71 +200,14 @@ const char *kernel_feature_loss(enum kernel_feature feature)
 	return features[feature].loss;
 }
 
-/* Looks inside unnamed members too. Replaces *type by the member's, and returns its offset. */
-static long find_member(const struct btf *btf, int *type, const char *name, size_t length,
-			int depth)
-{
-	const struct btf_type *parent = btf__type_by_id(btf, btf__resolve_type(btf, *type));
-
-	if (!parent || !btf_is_composite(parent) || depth > 8)
-		return -ENOENT;
-	for (int i = 0; i < btf_vlen(parent); i++) {
-		const struct btf_member *member = &btf_members(parent)[i];
-		const char *own = btf__name_by_offset(btf, member->name_off);
-		int inner_type = (int)member->type;
-		long inner = 0;
-
-		if (!own[0])
-			inner = find_member(btf, &inner_type, name, length, depth + 1);
-		else if (strlen(own) != length || memcmp(own, name, length) != 0)
-			continue;
-		if (inner >= 0) {
-			*type = inner_type;
-			return btf_member_bit_offset(parent, i) / 8 + inner;
-		}
-	}
-	return -ENOENT;
-}
-
-/* libbpf would search all types for each name, and stacks need forty. */
-static void read_structs(struct kernel *kernel)
-{
-	kernel->btf = btf__parse_raw(BTF_PATH);
-	if (!kernel->btf && errno == ENOMEM)
-		out_of_memory();
-	for (uint32_t id = kernel->btf ? btf__type_cnt(kernel->btf) : 1; --id;) {
-		const struct btf_type *type = btf__type_by_id(kernel->btf, id);
-		const char *name;
-
-		if (!btf_is_struct(type))
-			continue;
-		name = btf__name_by_offset(kernel->btf, type->name_off);
-		table_intern(&kernel->structs, name, strlen(name))->value = (void *)(uintptr_t)id;
-	}
-}
-
 long kernel_offset(struct kernel *kernel, const char *type, const char *field)
 {
-	long total = 0;
-	int id;
+	return kernel_types_offset(&kernel->types, type, field);
+}
 
-	if (!kernel->btf && kernel_has(kernel, FEATURE_BTF))
-		read_structs(kernel);
-	if (!kernel->btf)
-		return -ENODATA;
-	id = (int)(uintptr_t)table_get(&kernel->structs, type, strlen(type));
-	if (!id)
-		return -ENOENT;
-	while (*field) {
-		size_t length = strcspn(field, ".");
-		long offset = find_member(kernel->btf, &id, field, length, 0);
-
-		if (offset < 0)
-			return offset;
-		total += offset;
-		field += length + (field[length] == '.');
-	}
-	return total;
+int kernel_function_id(struct kernel *kernel, const char *name)
+{
+	return kernel_types_function_id(&kernel->types, name);
 }
 
 int kernel_function_id(struct kernel *kernel, const char *name)
@@ -278,9 +219,7 @@ int kernel_function_id(struct kernel *kernel, const char *name)
 
 void kernel_release(struct kernel *kernel)
 {
-	btf__free(kernel->btf);
-	kernel->btf = NULL;
-	table_free(&kernel->structs);
+	kernel_types_release(&kernel->types);
 }
 
 bool kernel_grants(int capability)

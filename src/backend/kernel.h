@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "backend/kernel_types.h"
 #include "base/error.h"
-#include "base/table.h"
 
 enum kernel_feature {
 	FEATURE_MULTI_LINKS,
@@ -25,8 +25,7 @@ struct kernel {
 		PRESENT,
 		ABSENT
 	} features[FEATURE_COUNT];
-	struct btf *btf;
-	struct table structs; /* a name to the id of its first type */
+	struct kernel_types types;
 };
 
 bool kernel_has(struct kernel *kernel, enum kernel_feature feature);
