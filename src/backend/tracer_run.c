@@ -138,6 +138,16 @@ static int wait_for_files(struct tracer *tracer, struct error *err)
 	return late_start(&tracer->late, err);
 }
 
+static int withdraw_file(void *links, const struct image *image, struct error *err)
+{
+	return links_withdraw(links, image, err);
+}
+
+static int restore_file(void *links, const struct image *image, struct error *err)
+{
+	return links_restore(links, image, err);
+}
+
 static int attach(struct tracer *tracer, struct error *err)
 {
 	int result = scope_start(&tracer->scope, err);
@@ -266,6 +276,8 @@ int tracer_run(struct tracer *tracer, const struct tracer_client *client, int *s
 
 	tracer->client = client;
 	loop_catch_signals(&tracer->control->is_active);
+	loop_set_guard_client(tracer->loop,
+			      &(struct guard_client){ withdraw_file, restore_file, tracer->links });
 	result = attach(tracer, err);
 	if (!result)
 		result = begin(tracer, err);

@@ -242,19 +242,6 @@ def test_soak(t):
 
 
 @host_only
-@cases(["bpf", "tracefs"])
-def test_a_file_is_not_overwritten_under_its_probes(t, backend):
-    actor = t.copy(ACTOR)
-    tracer = t.start_attach("--backend", backend, f"{actor}:actor:hit", "-p",
-                            t.start("sleep", "600").pid)
-    actor.write_bytes(actor.read_bytes())
-    equal(t.run(actor, "state", "after").stdout, f"after: {UNTOUCHED}\n")
-    tracer.wait(1)
-    assert "opened for writing" in tracer.stderr
-    equal(tracer.summary["hits"], 0)
-
-
-@host_only
 def test_a_replaced_file_is_told_of(t):
     actor = t.copy(ACTOR)
     result = t.attach(f"{actor}:actor:hit", "--", "mv", t.copy(ACTOR), actor)

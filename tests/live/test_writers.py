@@ -1,0 +1,87 @@
+"""Probed files that are opened for writing during a run."""
+
+import os
+from subprocess import PIPE
+
+from actors import ACTOR, PLUGIN, UNTOUCHED, actor_for, expect_hits, start
+from harness import LIBC, Program, cases, equal, host_only
+
+HOST = Program("scope/actor.c", flags="-O1 -pthread", needs=[LIBC])
+STATIC = {level: Program("scope/plugin.c", flags=f"-DAS_PROGRAM -static {level}")
+          for level in ("-O0", "-O2")}
+
+
+def go_on(process, until):
+    process.send("\n")
+    process.wait_for(until)
+
+
+@cases(["private", "shared"])
+def test_only_that_file_has_a_gap(t, route):
+    actor, plugin = actor_for(t, route), t.copy(PLUGIN)
+    if route == "shared":
+        t.start(actor, "load", plugin, 0, "say", "loaded", "hang").wait_for("loaded")
+    target = start(t, actor, "load", plugin, 1, "say", "before", "wait", "call", 2, "fire", 3,
+                   "say", "during", "wait", "call", 4)
+    tracer = t.start_attach(f"{plugin}:plugin:hit", "actor:hit", "-p", target.pid)
+    go_on(target, "before")
+    with open(plugin, "r+b"):
+        go_on(target, "during")
+    tracer.wait_until(lambda: "is unchanged" in tracer.stderr)
+    target.send("\n")
+    tracer.wait(0)
+    equal([event["args"]["arg0"] for event in tracer.events if event["probe"] == "plugin:hit"],
+          [-1, 1, 4])
+    expect_hits(tracer, 6)
+
+
+@host_only
+@cases(["bpf", "tracefs"])
+def test_touch_costs_nothing(t, backend):
+    plugin = t.copy(PLUGIN)
+    target = start(t, t.copy(ACTOR), "load", plugin, 1, "say", "loaded", "wait", "call", 2)
+    tracer = t.start_attach("--backend", backend, f"{plugin}:plugin:hit", "-p", target.pid)
+    t.run("touch", plugin)
+    go_on(target, "loaded")
+    tracer.wait_events(2)
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 3)
+    assert "writing" not in tracer.stderr
+
+
+@host_only
+@cases(["bpf", "tracefs"])
+def test_new_code_gets_no_old_probes(t, backend):
+    actor = t.copy(ACTOR)
+    tracer = t.start_attach("--backend", backend, f"{actor}:actor:hit", "-p",
+                            t.start("sleep", "600").pid)
+    actor.write_bytes(actor.read_bytes() + b"new")
+    equal(t.run(actor, "state", "after").stdout, f"after: {UNTOUCHED}\n")
+    tracer.wait(1)
+    assert "start sdtrace again" in tracer.stderr
+    equal(tracer.summary["hits"], 0)
+
+
+@host_only
+def test_other_files_are_still_traced(t):
+    plugin = t.copy(PLUGIN)
+    target = start(t, t.copy(ACTOR), "load", plugin, 1, "fire", 2)
+    tracer = t.start_attach(f"{plugin}:plugin:hit", "actor:hit", "-p", target.pid)
+    os.truncate(plugin, plugin.stat().st_size + 1)
+    tracer.wait_until(lambda: "was overwritten" in tracer.stderr)
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 2)
+
+
+@host_only
+def test_waiting_follows_a_rebuild(t):
+    program = t.copy(STATIC["-O0"])
+    tracer = t.start_attach("--wait", "plugin:hit", "--", t.copy(HOST), "run", program, "say",
+                            "ran", "wait", "run", program, stdin=PIPE)
+    tracer.wait_for("ran")
+    program.write_bytes(t.copy(STATIC["-O2"]).read_bytes())
+    tracer.send("\n")
+    tracer.wait(0)
+    equal([args["arg0"] for args in tracer.args], [-1, 7, -1, 7])
