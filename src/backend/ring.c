@@ -1,18 +1,21 @@
 /*
  * The kernel offers a page with the consumer's position, a page with the producer's, and then the
  * data twice over, so that no record wraps. Every page that is mapped counts as resident, which is
- * why libbpf's reader, which maps it all, is not used.
+ * why libbpf's reader, which maps it all, is not used. But moving the window costs half as much as
+ * writing its bytes to a file, so a run that has gone round the ring keeps all of it mapped.
  */
 #include "backend/ring.h"
 
 #include <errno.h>
 #include <linux/bpf.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "backend/loader.h"
 
 #define WINDOW_BYTES ((size_t)512 << 10)
+#define LARGEST_WHOLE_BYTES ((size_t)64 << 20)
 /* The producer reads the consumer's position for each record: leave its cache line alone. */
 #define RELEASE_BYTES ((size_t)32 << 10)
 
@@ -33,27 +36,35 @@ int ring_open(struct ring *ring, int fd, size_t size, struct error *err)
 	return 0;
 }
 
-static const void *move_window(struct ring *ring, uint64_t position, size_t size)
+static bool set_window(struct ring *ring, size_t start, size_t size)
 {
-	size_t skipped = position % ring->page_size;
-	size_t offset = (position - skipped) % ring->size;
-	size_t wanted = ROUND_UP(skipped + size, ring->page_size);
-
-	if (wanted < WINDOW_BYTES)
-		wanted = ring->size < WINDOW_BYTES ? ring->size : WINDOW_BYTES;
 	if (ring->window)
 		munmap((void *)ring->window, ring->window_size);
-	ring->window = map_part(ring, 2 * ring->page_size + offset, wanted, PROT_READ);
-	ring->window_start = position - skipped;
-	ring->window_size = ring->window ? wanted : 0;
-	return ring->window ? ring->window + skipped : NULL;
+	ring->window = map_part(ring, 2 * ring->page_size + start, size, PROT_READ);
+	ring->window_start = start;
+	ring->window_size = ring->window ? size : 0;
+	return ring->window;
+}
+
+/* With room for a record of this size to run past the ring's end. */
+static const void *map_whole(struct ring *ring, size_t offset, size_t size)
+{
+	size_t overhang = MIN(ROUND_UP(MAX(size, WINDOW_BYTES), ring->page_size), ring->size);
+
+	return set_window(ring, 0, ring->size + overhang) ? ring->window + offset : NULL;
 }
 
 static const void *bytes_at(struct ring *ring, uint64_t position, size_t size)
 {
-	if (position + size <= ring->window_start + ring->window_size)
-		return ring->window + (position - ring->window_start);
-	return move_window(ring, position, size);
+	size_t offset = position & (ring->size - 1), skipped, wanted;
+
+	if (offset >= ring->window_start && offset + size <= ring->window_start + ring->window_size)
+		return ring->window + (offset - ring->window_start);
+	if (position >= ring->size && ring->size <= LARGEST_WHOLE_BYTES)
+		return map_whole(ring, offset, size);
+	skipped = offset % ring->page_size;
+	wanted = MAX(ROUND_UP(skipped + size, ring->page_size), MIN(ring->size, WINDOW_BYTES));
+	return set_window(ring, offset - skipped, wanted) ? ring->window + skipped : NULL;
 }
 
 int ring_drain(struct ring *ring, ring_handler handle, void *context, struct error *err)

@@ -1,4 +1,4 @@
-/* Reads a BPF ring buffer through a sliding window, so that its size costs sdtrace no memory. */
+/* Reads a BPF ring buffer through a sliding window, so that a quiet run stays small. */
 #pragma once
 
 #include <stddef.h>
@@ -12,8 +12,7 @@ struct ring {
 	uint64_t *consumer;
 	const uint64_t *producer;
 	const uint8_t *window;
-	uint64_t window_start; /* a position, like the consumer's */
-	size_t window_size;
+	size_t window_start, window_size; /* in the data */
 };
 
 /* A negative result ends the walk; the record counts as read. */

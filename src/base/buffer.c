@@ -24,21 +24,34 @@ void buffer_add_repeated(struct buffer *buffer, char byte, size_t count)
 	buffer->length += count;
 }
 
-static inline void add_digits(struct buffer *buffer, uint64_t number, unsigned int base)
+void buffer_add_digits(struct buffer *buffer, uint64_t number, size_t width)
 {
-	char digits[20];
-	size_t start = sizeof(digits);
+	char *digits = buffer_reserve(buffer, width);
 
-	do {
-		digits[--start] = "0123456789abcdef"[number % base];
-		number /= base;
-	} while (number);
-	buffer_add(buffer, digits + start, sizeof(digits) - start);
+	buffer->length += width;
+	/* In pairs, as each division must wait for the one before. */
+	for (; width >= 2; number /= 100) {
+		uint32_t pair = number % 100;
+
+		digits[--width] = (char)('0' + pair % 10);
+		digits[--width] = (char)('0' + pair / 10);
+	}
+	if (width)
+		*digits = (char)('0' + number % 10);
+}
+
+size_t digit_count(uint64_t number)
+{
+	size_t count = 1;
+
+	for (uint64_t power = 10; count < 20 && power <= number; power *= 10)
+		count++;
+	return count;
 }
 
 void buffer_add_unsigned(struct buffer *buffer, uint64_t number)
 {
-	add_digits(buffer, number, 10);
+	buffer_add_digits(buffer, number, digit_count(number));
 }
 
 void buffer_add_signed(struct buffer *buffer, int64_t number)
@@ -50,7 +63,12 @@ void buffer_add_signed(struct buffer *buffer, int64_t number)
 
 void buffer_add_hex(struct buffer *buffer, uint64_t number)
 {
-	add_digits(buffer, number, 16);
+	size_t width = (67 - __builtin_clzll(number | 1)) / 4;
+	char *digits = buffer_reserve(buffer, width);
+
+	buffer->length += width;
+	for (; width; number >>= 4)
+		digits[--width] = "0123456789abcdef"[number & 15];
 }
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)

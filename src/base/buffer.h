@@ -46,6 +46,9 @@ void buffer_add_repeated(struct buffer *buffer, char byte, size_t count);
 void buffer_add_unsigned(struct buffer *buffer, uint64_t number);
 void buffer_add_signed(struct buffer *buffer, int64_t number);
 void buffer_add_hex(struct buffer *buffer, uint64_t number);
+/* The last `width` decimal digits, with zeroes in front. */
+void buffer_add_digits(struct buffer *buffer, uint64_t number, size_t width);
+size_t digit_count(uint64_t number);
 
 /* Seven bits a byte, the lowest first, as cursor_uleb128() reads it. */
 static inline void buffer_add_uleb128(struct buffer *buffer, uint64_t number)

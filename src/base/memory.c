@@ -98,10 +98,8 @@ void arena_free(struct arena *arena)
 	*arena = (struct arena){ 0 };
 }
 
-void *vec_make_room(void *items, size_t count, size_t *capacity, size_t item_size)
+void *vec_grow(void *items, size_t *capacity, size_t item_size)
 {
-	if (count < *capacity)
-		return items;
-	*capacity = count ? count * 2 : 8;
+	*capacity = *capacity ? *capacity * 2 : 8;
 	return xreallocarray(items, *capacity, item_size);
 }

@@ -37,8 +37,12 @@ void arena_free(struct arena *arena);
 		size_t count, capacity; \
 	}
 
-void *vec_make_room(void *items, size_t count, size_t *capacity, size_t item_size)
-	__attribute__((returns_nonnull));
+void *vec_grow(void *items, size_t *capacity, size_t item_size) __attribute__((returns_nonnull));
+
+static inline void *vec_make_room(void *items, size_t count, size_t *capacity, size_t item_size)
+{
+	return count < *capacity ? items : vec_grow(items, capacity, item_size);
+}
 
 #define vec_push(vec, ...)                                                                 \
 	do {                                                                               \

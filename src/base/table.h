@@ -8,14 +8,13 @@
 struct table_entry {
 	const void *key; /* the table's own copy, followed by a NUL byte */
 	size_t key_size;
-	uint64_t hash;
 	void *value;
 };
 
 /* A hash table from bytes to pointers that keeps insertion order. Zeroed is empty. */
 struct table {
 	VEC(struct table_entry) entries;
-	uint32_t *buckets; /* index into entries, plus one */
+	struct table_bucket *buckets;
 	size_t bucket_count;
 	struct arena keys;
 };

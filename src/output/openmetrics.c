@@ -134,7 +134,7 @@ static void add_amount(struct buffer *out, const struct value *amount, bool is_l
 	}
 	buffer_add_unsigned(out, amount->bits / SECOND_NS);
 	buffer_add_byte(out, '.');
-	render_digits(out, amount->bits % SECOND_NS, 9);
+	buffer_add_digits(out, amount->bits % SECOND_NS, 9);
 }
 
 static void add_histogram(struct buffer *out, const char *name, const struct table_entry *entry,

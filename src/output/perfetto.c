@@ -30,7 +30,7 @@ static void add_microseconds(struct buffer *out, const char *before, uint64_t ns
 	buffer_add_text(out, before);
 	buffer_add_unsigned(out, ns / 1000);
 	buffer_add_byte(out, '.');
-	render_digits(out, ns % 1000, 3);
+	buffer_add_digits(out, ns % 1000, 3);
 }
 
 static void add_name(struct output *output, const char *what, const struct value *name)

@@ -15,15 +15,6 @@ void render_hex_byte(struct buffer *out, uint8_t byte)
 	buffer_add(out, (char[]){ digits[byte >> 4], digits[byte & 15] }, 2);
 }
 
-void render_digits(struct buffer *out, uint64_t number, size_t width)
-{
-	char *digits = buffer_reserve(out, width);
-
-	out->length += width;
-	for (; width; number /= 10)
-		digits[--width] = (char)('0' + number % 10);
-}
-
 double value_as_double(const struct value *value)
 {
 	union {
@@ -63,7 +54,7 @@ static bool render_short_decimal(struct buffer *out, double size, bool is_narrow
 			continue;
 		buffer_add_unsigned(out, digits / scale);
 		buffer_add_byte(out, '.');
-		render_digits(out, digits % scale, decimals ? decimals : 1);
+		buffer_add_digits(out, digits % scale, decimals ? decimals : 1);
 		return true;
 	}
 	return false;

@@ -18,8 +18,6 @@ void render_float(struct buffer *out, const struct value *value);
 double value_as_double(const struct value *value);
 
 void render_hex_byte(struct buffer *out, uint8_t byte);
-/* Exactly `width` digits. */
-void render_digits(struct buffer *out, uint64_t number, size_t width);
 
 /* Three significant digits and a unit: 870ns, 1.25ms, 12.0s. */
 void render_duration(struct buffer *out, uint64_t ns);

@@ -97,7 +97,7 @@ static void add_time(struct output *output, uint64_t time_ns)
 		buffer_add_byte(&text->clock, '.');
 	}
 	buffer_add_buffer(output->out, &text->clock);
-	render_digits(output->out, wall_ns % SECOND_NS / 1000, 6);
+	buffer_add_digits(output->out, wall_ns % SECOND_NS / 1000, 6);
 }
 
 static void describe_thread(struct buffer *out, bool has_colour, const struct event *event)

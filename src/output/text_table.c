@@ -213,15 +213,6 @@ static const char *bound_text(struct buffer *text, uint64_t bound, bool is_laten
 	return buffer_text(text);
 }
 
-static int digit_count(uint64_t number)
-{
-	int digits = 1;
-
-	while (number /= 10)
-		digits++;
-	return digits;
-}
-
 /* Ends the line of a bucket. Any count at all shows as a mark. */
 static void add_bar(struct buffer *out, uint64_t count, uint64_t most)
 {
@@ -229,7 +220,7 @@ static void add_bar(struct buffer *out, uint64_t count, uint64_t most)
 
 	if (count && !length)
 		length = 1;
-	buffer_printf(out, "  %*" PRIu64 " |", digit_count(most), count);
+	buffer_printf(out, "  %*" PRIu64 " |", (int)digit_count(most), count);
 	buffer_add_repeated(out, '#', length);
 	buffer_add_repeated(out, ' ', BAR_COLUMNS - length);
 	buffer_add_text(out, "|\n");
@@ -248,7 +239,8 @@ static void add_histogram(struct buffer *out, struct layout *layout,
 	for (size_t i = histogram.first; i < histogram.end; i++)
 		if (histogram.counts[i] > most)
 			most = histogram.counts[i];
-	width = is_latency || !histogram.end ? 0 : digit_count(histogram_max(histogram.end - 1));
+	width = is_latency || !histogram.end ? 0
+					     : (int)digit_count(histogram_max(histogram.end - 1));
 	if (width < 6)
 		width = 6;
 	if (histogram.negative) {

@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define COMMIT_BYTES 65536
+#define COMMIT_BYTES (64 << 10) /* what a pipe holds */
+/* The page cache takes large writes in large pages, for a third less a byte. */
+#define FILE_COMMIT_BYTES (512 << 10)
 #define POLL_MS 100
 #define PATIENCE_MS 2000
 
@@ -82,6 +84,7 @@ static void writer_adopt(struct writer *writer, int fd, const char *path)
 		.is_terminal = S_ISCHR(status.st_mode) && isatty(fd),
 		.is_socket = S_ISSOCK(status.st_mode),
 		.is_pipe = S_ISFIFO(status.st_mode),
+		.is_file = S_ISREG(status.st_mode),
 	};
 	ask_terminal(writer);
 	if (writer->is_pipe || writer->is_terminal)
@@ -176,7 +179,9 @@ int writer_flush(struct writer *writer, struct error *err)
 
 int writer_commit(struct writer *writer, struct error *err)
 {
-	return writer->pending.length >= COMMIT_BYTES ? writer_flush(writer, err) : 0;
+	size_t enough = writer->is_file ? FILE_COMMIT_BYTES : COMMIT_BYTES;
+
+	return writer->pending.length >= enough ? writer_flush(writer, err) : 0;
 }
 
 int writer_commit_event(struct writer *writer, struct error *err)

@@ -15,7 +15,7 @@ struct writer {
 	bool is_terminal, has_colour, can_redraw;
 	uint64_t dropped_events; /* of writer_commit_event(): those that no reader got whole */
 
-	bool owns_fd, is_socket, is_pipe;
+	bool owns_fd, is_socket, is_pipe, is_file;
 	int failure;		/* of the first write that failed; all later ones fail alike */
 	VEC(size_t) event_ends; /* in `pending` */
 };

@@ -196,20 +196,39 @@ static struct value unreadable(void)
 	return value_of_text(VALUE_ERROR, "its memory could not be read");
 }
 
-static struct value read_blob(struct datum datum)
+/* These fill a value in place: to copy one that was just built field by field stalls the CPU. */
+static void read_blob(const struct datum *datum, struct value *value)
 {
-	const struct blob *blob = datum.bytes;
+	const struct blob *blob = datum->bytes;
 
 	if (blob->flags & BLOB_UNREADABLE)
-		return unreadable();
-	if (blob->flags & BLOB_NULL)
-		return (struct value){ .kind = VALUE_NULL };
-	return (struct value){
-		.kind = datum.type->kind == TYPE_STRING ? VALUE_STRING : VALUE_BYTES,
-		.is_truncated = blob->flags & BLOB_CUT,
-		.bytes = (const char *)blob->bytes,
-		.length = blob->length,
-	};
+		*value = unreadable();
+	else if (blob->flags & BLOB_NULL)
+		*value = (struct value){ .kind = VALUE_NULL };
+	else
+		*value = (struct value){
+			.kind = datum->type->kind == TYPE_STRING ? VALUE_STRING : VALUE_BYTES,
+			.is_truncated = blob->flags & BLOB_CUT,
+			.bytes = (const char *)blob->bytes,
+			.length = blob->length,
+		};
+}
+
+static void read_number(const struct argument *argument, const struct datum *datum,
+			struct value *value)
+{
+	*value = (struct value){ .bits = datum_bits(*datum) };
+	if (datum->type->kind == TYPE_FLOAT) {
+		value->kind = datum->type->size == 4 ? VALUE_FLOAT32 : VALUE_FLOAT64;
+	} else if (argument && argument->format == FORMAT_HEX) {
+		value->kind = VALUE_HEX;
+		value->bits &= UINT64_MAX >> (64 - 8 * argument->operand.size);
+	} else if (argument && argument->format == FORMAT_CHAR) {
+		value->kind = VALUE_CHAR;
+		value->bits &= UINT8_MAX;
+	} else {
+		value->kind = datum->type->is_signed ? VALUE_SIGNED : VALUE_UNSIGNED;
+	}
 }
 
 struct value value_of_symbol(struct frame frame, uint64_t address, struct arena *names)
@@ -233,24 +252,6 @@ static struct value read_symbol(struct datum datum, struct stacks *stacks, struc
 	return value_of_symbol(stacks_name_address(stacks, pid, address), address, names);
 }
 
-static struct value read_number(const struct argument *argument, struct datum datum)
-{
-	struct value value = { .bits = datum_bits(datum) };
-
-	if (datum.type->kind == TYPE_FLOAT) {
-		value.kind = datum.type->size == 4 ? VALUE_FLOAT32 : VALUE_FLOAT64;
-	} else if (argument && argument->format == FORMAT_HEX) {
-		value.kind = VALUE_HEX;
-		value.bits &= UINT64_MAX >> (64 - 8 * argument->operand.size);
-	} else if (argument && argument->format == FORMAT_CHAR) {
-		value.kind = VALUE_CHAR;
-		value.bits &= UINT8_MAX;
-	} else {
-		value.kind = datum.type->is_signed ? VALUE_SIGNED : VALUE_UNSIGNED;
-	}
-	return value;
-}
-
 const struct datum *columns_read(const struct columns *columns, const struct datum *fields,
 				 struct stacks *stacks, struct column_values *read)
 {
@@ -266,11 +267,11 @@ const struct datum *columns_read(const struct columns *columns, const struct dat
 		else if (fields->is_unreadable || (column->has_flag && datum_bits(fields[1])))
 			read->values[i] = unreadable();
 		else if (type_is_blob(fields->type))
-			read->values[i] = read_blob(*fields);
+			read_blob(fields, &read->values[i]);
 		else if (fields->type->kind == TYPE_SYMBOL)
 			read->values[i] = read_symbol(*fields, stacks, &read->names);
 		else
-			read->values[i] = read_number(column->argument, *fields);
+			read_number(column->argument, fields, &read->values[i]);
 		if (column->has_address)
 			read->values[i].bits = datum_bits(fields[1]);
 		fields += field_count(column);

@@ -2,9 +2,13 @@
 
 #include "base/buffer.h"
 #include "base/compare.h"
+#include "base/ranking.h"
 #include "base/table.h"
 #include "bpf/buckets.h"
 #include "script/buckets.h"
+
+#define ROWS_FETCHED_AHEAD 8
+#define KIND_BITS 4
 
 struct filled_bucket {
 	uint32_t index;
@@ -12,11 +16,11 @@ struct filled_bucket {
 };
 
 struct row {
-	struct value *keys;
 	const struct stack *stack;
 	uint64_t count, least, most;
 	__int128 total; /* sites differ in sign, so neither 64-bit type would do */
 	VEC(struct filled_bucket) buckets; /* rising */
+	struct value keys[];
 };
 
 struct rows {
@@ -115,8 +119,8 @@ static struct row *intern_row(struct rows *rows, const struct value *keys,
 
 	if (row)
 		return row;
-	entry->value = row = arena_new(&rows->arena, struct row);
-	row->keys = arena_alloc(&rows->arena, rows->query->key_count, sizeof(*row->keys));
+	entry->value = row = arena_alloc(
+		&rows->arena, 1, sizeof(*row) + rows->query->key_count * sizeof(*row->keys));
 	row->stack = stack;
 	row->least = UINT64_MAX;
 	for (size_t i = 0; i < rows->query->key_count; i++) {
@@ -294,48 +298,45 @@ static int compare_keys(const struct value *left, const struct value *right)
 	return order ? order : COMPARE(a.length, b.length);
 }
 
-/* What nearly every comparison needs, kept together so that sorting stays in the cache. */
-struct rank {
-	__int128 total;
-	uint64_t count, first_kind, first_bits;
-	const struct row *row;
-};
-
-static struct rank rank_row(const struct query *query, const struct row *row)
+/* Largest first; then by key, so that the order does not depend on the kernel's hashing. */
+static int compare_rows(const void *left, const void *right, const void *context)
 {
-	struct value first = query->key_count ? plainest_form(row->keys[0]) : (struct value){ 0 };
+	const struct row *a = left, *b = right;
+	const struct query *query = context;
+	int order = (query->sum ? COMPARE(b->total, a->total) : 0) ?: COMPARE(b->count, a->count);
 
-	return (struct rank){ query->sum ? row->total : 0, row->count, first.kind, first.bits,
-			      row };
-}
-
-static int compare_rows(const struct row *a, const struct row *b, size_t key_count)
-{
-	int order = 0;
-
-	for (size_t i = 0; !order && i < key_count; i++)
+	for (size_t i = 0; !order && i < query->key_count; i++)
 		order = compare_keys(&a->keys[i], &b->keys[i]);
 	return order || !a->stack || !b->stack ? order : COMPARE(a->stack->index, b->stack->index);
 }
 
-/* Largest first; then by key, so that the order does not depend on the kernel's hashing. */
-static int compare_ranks(const void *left, const void *right, void *query)
+/* As much of compare_keys() as fits in a word. */
+static uint64_t rank_key(const struct value *value)
 {
-	const struct rank *a = left, *b = right;
+	const uint64_t largest = UINT64_MAX >> KIND_BITS;
+	struct value key = plainest_form(*value);
 
-	if (a->total != b->total)
-		return COMPARE(b->total, a->total);
-	if (a->count != b->count)
-		return COMPARE(b->count, a->count);
-	if (a->first_kind == b->first_kind && a->first_bits != b->first_bits)
-		return COMPARE(a->first_bits, b->first_bits);
-	return compare_rows(a->row, b->row, ((const struct query *)query)->key_count);
+	for (size_t i = 0; key.kind == VALUE_STRING && i < 7; i++)
+		key.bits = key.bits << 8 | (i < key.length ? (uint8_t)key.bytes[i] : 0);
+	return (uint64_t)key.kind << (64 - KIND_BITS) | (key.bits < largest ? key.bits : largest);
+}
+
+static struct ranked rank_row(const struct query *query, const struct row *row)
+{
+	if (!query->sum)
+		return (struct ranked){ ~row->count, query->key_count ? rank_key(row->keys) : 0,
+					row };
+	if (row->total <= INT64_MIN || row->total >= INT64_MAX)
+		return (struct ranked){ row->total < 0 ? UINT64_MAX : 0, 0, row };
+	return (struct ranked){ (uint64_t)(INT64_MAX - row->total), ~row->count, row };
 }
 
 static struct aggregate_row view_row(struct rows *rows, const struct row *row)
 {
+	/* Formats then read memory in order. */
 	struct aggregate_row view = {
-		.keys = row->keys,
+		.keys = arena_copy(&rows->view, row->keys,
+				   rows->query->key_count * sizeof(*row->keys)),
 		.stack = row->stack,
 		.count = row->count,
 		.sum = view_total(row->total),
@@ -351,10 +352,17 @@ static struct aggregate_row view_row(struct rows *rows, const struct row *row)
 	return view;
 }
 
+static void prefetch_row(const struct row *row)
+{
+	__builtin_prefetch(row);
+	__builtin_prefetch(&row->buckets);
+	__builtin_prefetch(row->keys + 1);
+}
+
 struct aggregate rows_aggregate(struct rows *rows)
 {
 	const struct query *query = rows->query;
-	VEC(struct rank) order = { 0 };
+	VEC(struct ranked) order = { 0 };
 	struct aggregate_row *views;
 	size_t count;
 
@@ -362,12 +370,14 @@ struct aggregate rows_aggregate(struct rows *rows)
 		if (((struct row *)entry->value)->count)
 			vec_push(&order, rank_row(query, entry->value));
 	count = order.count;
-	if (count > 1)
-		qsort_r(order.items, count, sizeof(*order.items), compare_ranks, (void *)query);
+	ranking_sort(order.items, count, compare_rows, query);
 	arena_free(&rows->view);
 	views = arena_alloc(&rows->view, count, sizeof(*views));
-	for (size_t i = 0; i < count; i++)
-		views[i] = view_row(rows, order.items[i].row);
+	for (size_t i = 0; i < count; i++) {
+		if (i + ROWS_FETCHED_AHEAD < count)
+			prefetch_row(order.items[i + ROWS_FETCHED_AHEAD].item);
+		views[i] = view_row(rows, order.items[i].item);
+	}
 	vec_free(&order);
 	return (struct aggregate){
 		.key_names = rows->key_names,
