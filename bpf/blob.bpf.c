@@ -236,9 +236,9 @@ VERIFIED_ONCE(1) long read_comm(uint64_t to)
 extern char task_comm_offset; /* see TASK_COMM_OFFSET */
 
 /* Two loads in place of a helper that is a fifth of an event's cost. Needs the kernel's BTF. */
-VERIFIED_ONCE(1) long load_comm(uint64_t to)
+long load_task_comm(uint64_t to, const char *task)
 {
-	const char *name = (char *)bpf_get_current_task_btf() + CONSTANT(task_comm_offset);
+	const char *name = task + CONSTANT(task_comm_offset);
 	struct blob *blob = in_scratch(to);
 	uint64_t *words = (uint64_t *)blob->bytes;
 
@@ -246,4 +246,9 @@ VERIFIED_ONCE(1) long load_comm(uint64_t to)
 	words[0] = ((const uint64_t *)name)[0];
 	words[1] = ((const uint64_t *)name)[1];
 	return finish_comm(blob);
+}
+
+VERIFIED_ONCE(1) long load_comm(uint64_t to)
+{
+	return load_task_comm(to, (char *)bpf_get_current_task_btf());
 }

@@ -52,27 +52,37 @@ static __always_inline uint64_t start(uint64_t slot, uint64_t record, uint64_t w
 	return offset;
 }
 
-/* The offset of the hit's struct hit, or -1 if it is not to run. */
-static __always_inline long begin(void)
+static __always_inline long enter(uint64_t slot)
 {
-	uint64_t slot = bpf_get_smp_processor_id();
-
-	if (!claim(slot)) {
-		uint64_t found = CONSTANT(slot_count);
-
-		bpf_loop(CONSTANT(slot_count), try_spare_slot, &found, 0);
-		slot = found;
-	}
-	if (slot >= CONSTANT(slot_count)) {
-		__sync_fetch_and_add(&shared_counters()->lost_scratch, 1);
-		return -1;
-	}
 	/* User space switches off, then waits for claimed slots; so look again after claiming. */
 	if (!is_active()) {
 		counters_of(slot)->entered--;
 		return -1;
 	}
 	return (long)start(slot, slot * CONSTANT(slot_size), 0);
+}
+
+static __attribute__((noinline)) uint64_t claim_spare_slot(void)
+{
+	uint64_t found = CONSTANT(slot_count);
+
+	bpf_loop(CONSTANT(slot_count), try_spare_slot, &found, 0);
+	if (found >= CONSTANT(slot_count))
+		__sync_fetch_and_add(&shared_counters()->lost_scratch, 1);
+	return found;
+}
+
+/*
+ * The offset of the hit's struct hit, or -1 if it is not to run. It keeps nothing across a call,
+ * so that the linker can inline it.
+ */
+static __always_inline long begin(void)
+{
+	uint64_t slot = bpf_get_smp_processor_id();
+
+	if (!claim(slot))
+		slot = claim_spare_slot();
+	return slot < CONSTANT(slot_count) ? enter(slot) : -1;
 }
 
 long hit_begin(void)

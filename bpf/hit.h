@@ -22,6 +22,7 @@ struct hit {
 	uint64_t first_binding;
 	uint64_t has_returned; /* carries `return` out of a loop's callback */
 	uint64_t waits_for_ring;
+	uint64_t pid_tgid; /* once it is known */
 };
 
 /* A site's operand, once fetched. */

@@ -45,7 +45,7 @@ VERIFIED_ONCE_ON_WORD(2) long map_raise(uint64_t *cell, uint64_t value)
 {
 	struct exchange exchange = { .cell = cell, .operand = value };
 
-	if (cell && *cell < value)
+	if (cell)
 		bpf_loop(MOST_ITERATIONS, try_to_raise, &exchange, 0);
 	return 0;
 }

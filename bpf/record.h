@@ -37,9 +37,8 @@ struct hit_counters {
 	uint64_t filtered;	    /* every predicate was false */
 	uint64_t lost_ring;	    /* events, or else records, that the ring had no room for */
 	uint64_t lost_scratch;	    /* hits that found no free scratch slot */
-	uint64_t lost_update;	    /* map updates that failed */
 	uint64_t folded;	    /* hits of further probes at the same address */
-	uint64_t unused;
+	uint64_t unused[2];
 };
 
 /* The one field of print(@map), clear() and zero(). */

@@ -137,6 +137,7 @@ static int compile(struct tracer *tracer, const struct script *script, struct er
 		.is_scoped = needs_scope(tracer, script),
 		.in_pid_namespace = kernel_in_pid_namespace(),
 		.has_kernel_btf = kernel_has(&tracer->kernel, FEATURE_BTF),
+		.may_be_extended = tracer->scope.target->wait,
 		.kernel_offset = lend_kernel_offset,
 		.context = &tracer->kernel,
 	};

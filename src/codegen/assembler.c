@@ -149,6 +149,12 @@ void emit_call(struct assembler *as, const char *name)
 	emit(as, BPF_JMP | BPF_CALL, R0, BPF_PSEUDO_CALL, 0, 0);
 }
 
+void emit_inline(struct assembler *as, const char *name)
+{
+	refer_to(as, name);
+	emit(as, BPF_JMP | BPF_CALL, R0, BPF_PSEUDO_CALL, CALL_TO_INLINE, 0);
+}
+
 void emit_helper(struct assembler *as, enum bpf_func_id helper)
 {
 	emit(as, BPF_JMP | BPF_CALL, R0, R0, 0, helper);

@@ -63,6 +63,8 @@ void emit_atomic(struct assembler *as, int operation, enum reg base, int32_t off
 void emit_symbol(struct assembler *as, enum reg to, const char *name, uint32_t offset);
 void emit_function_address(struct assembler *as, enum reg to, const char *name);
 void emit_call(struct assembler *as, const char *name);
+/* The linker puts the routine's code here, if it uses only R0 to R5. Else it is a call. */
+void emit_inline(struct assembler *as, const char *name);
 void emit_helper(struct assembler *as, enum bpf_func_id helper);
 void emit_exit(struct assembler *as);
 

@@ -3,6 +3,9 @@
 
 #include "codegen/generator.h"
 
+/* A string that is cut is read twice. */
+#define RARELY_CUT_BYTES 1024
+
 enum half {
 	WHOLE,
 	LOW_HALF,
@@ -33,10 +36,20 @@ static const struct helper_value {
 
 static void gen_helper_value(struct generator *g, const struct helper_value *value)
 {
+	bool is_kept = value->is_namespaced && gen_takes_shortcut(g);
+	struct label known = { 0 };
+
+	if (is_kept) {
+		frame_load(g, R0, HIT(pid_tgid));
+		emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &known);
+	}
 	if (value->is_namespaced && g->plan->options.in_pid_namespace)
 		emit_call(&g->as, "current_pid_tgid");
 	else
 		emit_helper(&g->as, value->helper);
+	if (is_kept)
+		frame_store(g, HIT(pid_tgid), R0);
+	emit_label(&g->as, &known);
 	if (value->half == HIGH_HALF)
 		emit_alu_number(&g->as, BPF_RSH, R0, 32);
 	else if (value->half == LOW_HALF)
@@ -168,6 +181,50 @@ static void pass_place(struct generator *g, enum reg to, uint32_t place)
 		frame_offset(g, to, place);
 }
 
+static void gen_comm(struct generator *g, uint32_t place)
+{
+	bool has_btf = g->plan->options.has_kernel_btf;
+
+	if (!has_btf || !gen_takes_shortcut(g)) {
+		pass_place(g, R1, place);
+		return emit_call(&g->as, has_btf ? "load_comm" : "read_comm");
+	}
+	emit_helper(&g->as, BPF_FUNC_get_current_task_btf);
+	emit_move(&g->as, R2, R0);
+	pass_place(g, R1, place);
+	emit_inline(&g->as, "load_task_comm");
+}
+
+static void point_at_place(struct generator *g, enum reg to, uint32_t place)
+{
+	pass_place(g, to, place);
+	gen_scratch_pointer(g, to);
+}
+
+/* A string at R0 that is in memory and fits needs only the helper. Else R0 and R2 are kept. */
+static void try_plain_string(struct generator *g, uint32_t capacity, uint32_t place,
+			     struct label *done)
+{
+	struct assembler *as = &g->as;
+	struct label failed = { 0 };
+
+	emit_move(as, HELD, R0);
+	emit_jump_if_number(as, BPF_JEQ, R0, 0, &failed);
+	point_at_place(g, R1, place);
+	emit_alu_number(as, BPF_ADD, R1, sizeof(struct blob));
+	emit_number(as, R2, capacity);
+	emit_move(as, R3, HELD);
+	emit_helper(as, BPF_FUNC_probe_read_user_str);
+	emit_alu_number(as, BPF_SUB, R0, 1);
+	emit_jump_if_number(as, BPF_JGE, R0, capacity - 1, &failed);
+	point_at_place(g, R1, place);
+	emit_store(as, 8, R1, 0, R0); /* the length, and no flags */
+	emit_jump(as, done);
+	emit_label(as, &failed);
+	emit_move(as, R0, HELD);
+	emit_number(as, R2, UINT64_MAX);
+}
+
 /* A pointer that could not be read must not pass for NULL, nor such a length for 0. */
 static void gen_read_blob(struct generator *g, const struct node *node, uint32_t place)
 {
@@ -184,6 +241,8 @@ static void gen_read_blob(struct generator *g, const struct node *node, uint32_t
 		emit_number(as, R2, UINT64_MAX);
 	}
 	gen_jump_if_doubted(g, watch, &is_unknown);
+	if (node->child_count == 1 && node->type->size >= RARELY_CUT_BYTES && gen_takes_shortcut(g))
+		try_plain_string(g, node->type->size, place, &done);
 	emit_move(as, R4, R2);
 	pass_place(g, R2, place);
 	emit_move(as, R1, FRAME_OFFSET);
@@ -194,8 +253,7 @@ static void gen_read_blob(struct generator *g, const struct node *node, uint32_t
 	emit_jump(as, &done);
 
 	emit_label(as, &is_unknown);
-	pass_place(g, R2, place);
-	gen_scratch_pointer(g, R2);
+	point_at_place(g, R2, place);
 	emit_number(as, R1, (uint64_t)BLOB_UNREADABLE << 32);
 	emit_store(as, 8, R2, 0, R1);
 	emit_number(as, R0, 0);
@@ -304,8 +362,7 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 	case BUILTIN_ELAPSED:
 		return gen_elapsed(g);
 	case BUILTIN_COMM:
-		pass_place(g, R1, place);
-		return emit_call(as, g->plan->options.has_kernel_btf ? "load_comm" : "read_comm");
+		return gen_comm(g, place);
 	case BUILTIN_PROCESS_COMM:
 		return gen_process_comm(g, node, place);
 	case BUILTIN_PARENT_PID:

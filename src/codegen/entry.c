@@ -304,7 +304,7 @@ static void admit_hit(struct generator *g, struct label *ignored)
 		emit_extend(as, R0, 4, false);
 		emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);
 	}
-	emit_call(as, g->plan->options.is_scoped ? "hit_begin_in_scope" : "hit_begin");
+	gen_call_inline(g, g->plan->options.is_scoped ? "hit_begin_in_scope" : "hit_begin");
 	emit_jump_if_number(as, BPF_JSLT, R0, 0, ignored);
 	emit_move(as, FRAME_OFFSET, R0);
 	frame_enter(g);

@@ -5,6 +5,22 @@
 /* Beyond this a helper call is shorter than loads and stores. */
 #define LARGEST_INLINE_COPY 64
 
+bool gen_takes_shortcut(struct generator *g)
+{
+	if (!g->shortcuts)
+		return false;
+	g->shortcuts--;
+	return true;
+}
+
+void gen_call_inline(struct generator *g, const char *routine)
+{
+	if (gen_takes_shortcut(g))
+		emit_inline(&g->as, routine);
+	else
+		emit_call(&g->as, routine);
+}
+
 void gen_refuse(struct generator *g, struct span span, const char *message)
 {
 	if (!g->status)

@@ -92,11 +92,16 @@ struct generator {
 	const struct tap *only_tap;   /* if the program has just one, its cookie is known */
 	const struct node *discarded; /* a statement that is being written, or NULL */
 	unsigned int inline_lookups;  /* how many more there may be */
+	unsigned int shortcuts;	      /* the same; see gen_takes_shortcut() */
 	struct error *err;
 	int status; /* of the first failure; code goes on being written, and is thrown away */
 };
 
 /* frame.c */
+/* Whether to write code that is quicker but longer, which only a program's first few uses get. */
+bool gen_takes_shortcut(struct generator *g);
+/* A call, or as a shortcut emit_inline(). */
+void gen_call_inline(struct generator *g, const char *routine);
 void gen_refuse(struct generator *g, struct span span, const char *message);
 uint32_t gen_failure_word(struct generator *g, const struct node *node, enum failure_kind kind);
 void gen_count_failure(struct generator *g, const struct node *node, enum failure_kind kind);
@@ -187,6 +192,13 @@ void gen_map_operation(struct generator *g, const struct node *node, uint32_t pl
 void gen_map_value(struct generator *g, const struct map *map, enum reg entry, uint32_t place);
 void gen_state_address(struct generator *g, enum reg to, uint32_t word);
 const struct map_layout *gen_map_layout(const struct generator *g, const struct map *map);
+
+/* lanes.c, for a map that has lanes. `key` is the place of the kernel's key. */
+/* Goes to `found` with the value in R0, or else leaves in HELD what gen_lane_offer() needs. */
+void gen_lane_find(struct generator *g, const struct map_layout *layout, uint32_t key,
+		   struct label *found);
+/* Once the map has the key. Keeps R0. */
+void gen_lane_offer(struct generator *g, const struct map_layout *layout, uint32_t key);
 
 /* action.c */
 void gen_action(struct generator *g, const struct node *node);

@@ -1,6 +1,8 @@
 #include "codegen/layout.h"
 
 #include "bpf/hit.h"
+#include "codegen/lanes.h"
+#include "codegen/survey.h"
 #include "script/buckets.h"
 
 #define DEFAULT_MAP_ENTRIES 16384
@@ -27,8 +29,7 @@ static bool needs_digest(const struct type *type)
 				  : type_storage(type) > LARGEST_PLAIN_KEY;
 }
 
-/* Word 0 is never given out, so that it can mean "none". */
-static uint32_t take_state(struct plan_layout *layout, uint32_t bytes)
+uint32_t layout_take_state(struct plan_layout *layout, uint32_t bytes)
 {
 	uint32_t word = layout->state_words + 1;
 
@@ -61,7 +62,7 @@ static struct map_layout lay_out_map(struct plan *plan, const struct map *map, u
 
 	if (!map->key && !map->is_reset) {
 		laid.value_size += 8;
-		laid.state_word = take_state(layout, laid.value_size);
+		laid.state_word = layout_take_state(layout, laid.value_size);
 		if (map->kind != MAP_PLAIN)
 			laid.present_offset = offsetof(struct aggregation, count);
 		return laid;
@@ -91,18 +92,22 @@ void layout_add_new(struct plan *plan)
 		struct map_layout *laid;
 
 		if (i == layout->maps.count)
-			vec_push(&layout->maps,
-				 { .is_pending = true,
-				   .state_word = map->is_reset ? take_state(layout, 8) : 0 });
+			vec_push(
+				&layout->maps,
+				{ .is_pending = true,
+				  .state_word = map->is_reset ? layout_take_state(layout, 8) : 0 });
 		laid = &layout->maps.items[i];
-		if (laid->is_pending && !map->is_pending)
-			*laid = lay_out_map(plan, map, laid->state_word);
+		if (!laid->is_pending || map->is_pending)
+			continue;
+		*laid = lay_out_map(plan, map, laid->state_word);
+		lanes_lay_out(plan, map, laid);
 	}
 	while (layout->dropped_words.count < script->actions.count) {
 		const struct action *action = script->actions.items[layout->dropped_words.count];
 
+		vec_push(&layout->fixed_sizes, action ? action_fixed_size(action) : 0);
 		vec_push(&layout->dropped_words,
-			 action && action_is_on_map(action) ? take_state(layout, 8) : 0);
+			 action && action_is_on_map(action) ? layout_take_state(layout, 8) : 0);
 	}
 }
 
@@ -113,7 +118,7 @@ uint32_t layout_failure(struct plan_layout *layout, struct failure failure)
 	struct table_entry *entry = table_intern(&layout->failure_words, key, sizeof(key));
 
 	if (!entry->value) {
-		uint32_t word = take_state(layout, 8);
+		uint32_t word = layout_take_state(layout, 8);
 
 		vec_push(&layout->failures, { failure, word });
 		entry->value = arena_copy(&layout->arena, &word, sizeof(word));
@@ -128,6 +133,7 @@ void layout_free(struct plan_layout *layout)
 	vec_free(&layout->maps);
 	vec_free(&layout->failures);
 	vec_free(&layout->dropped_words);
+	vec_free(&layout->fixed_sizes);
 	table_free(&layout->failure_words);
 	arena_free(&layout->arena);
 	free(layout);

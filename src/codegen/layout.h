@@ -19,6 +19,13 @@
 
 #define DIGEST_SIZE 16
 
+/* See lanes.h. */
+struct lanes {
+	uint32_t first_word; /* in the state; 0 if there are none */
+	uint32_t lane_words, cell_words;
+	unsigned int cell_bits; /* a lane has 2^this cells */
+};
+
 struct map_layout {
 	const char *name; /* of the hash map; NULL for a map that lives in the state */
 	bool has_digest;
@@ -27,6 +34,7 @@ struct map_layout {
 	uint32_t key_size, value_size;
 	uint32_t present_offset; /* of a word that is not 0 once there is a value */
 	uint32_t key_offset;	 /* of the whole key in the value */
+	struct lanes lanes;
 };
 
 struct failure_counter {
@@ -39,6 +47,7 @@ struct plan_layout {
 	VEC(struct failure_counter) failures;
 	struct table failure_words;  /* by place and kind: the state word */
 	VEC(uint32_t) dropped_words; /* by action; 0 unless it is on a map */
+	VEC(uint32_t) fixed_sizes;   /* by action: action_fixed_size() */
 	uint32_t state_words, state_capacity;
 	size_t handlers_planned;
 	unsigned int generation; /* how often sites were added */
@@ -47,6 +56,9 @@ struct plan_layout {
 
 /* Lays out the script's maps and actions that are new, and adds the maps to the plan. */
 void layout_add_new(struct plan *plan);
+
+/* Returns the first word. Word 0 is never given out, so that it can mean "none". */
+uint32_t layout_take_state(struct plan_layout *layout, uint32_t bytes);
 
 /* The state word that counts this failure. */
 uint32_t layout_failure(struct plan_layout *layout, struct failure failure);

@@ -170,26 +170,32 @@ static struct program_function describe_routine(const struct routine *routine, E
 	return function;
 }
 
-static int place_routine(struct linker *linker, struct routine *routine, struct error *err)
+static Elf_Scn *section_of(const struct routine *routine)
+{
+	return elf_getscn(routine->object->elf, routine->symbol->st_shndx);
+}
+
+static const struct bpf_insn *code_of(const struct routine *routine, size_t *count)
+{
+	const struct bpf_insn *section = elf_getdata(section_of(routine), NULL)->d_buf;
+
+	*count = routine->symbol->st_size / INSTRUCTION_SIZE;
+	return section + routine->symbol->st_value / INSTRUCTION_SIZE;
+}
+
+/* The routine's first `count` instructions have been copied to `start`. */
+static int relocate_copy(struct linker *linker, const struct routine *routine, uint32_t start,
+			 size_t count, struct error *err)
 {
 	const struct object *object = routine->object;
 	const Elf64_Sym *symbol = routine->symbol;
-	Elf_Scn *section = elf_getscn(object->elf, symbol->st_shndx);
 	const Elf_Data *relocations = relocations_of(object, symbol->st_shndx);
-	const struct bpf_insn *code = elf_getdata(section, NULL)->d_buf;
-	size_t first = symbol->st_value / INSTRUCTION_SIZE,
-	       count = symbol->st_size / INSTRUCTION_SIZE;
-	struct program *program = linker->program;
-	uint32_t start = program->instructions.count;
 	int status = 0;
 
-	routine->placed_at = start;
-	vec_push(&program->functions, describe_routine(routine, section));
-	for (size_t i = 0; i < count; i++)
-		vec_push(&program->instructions, code[first + i]);
 	for (size_t i = 0; i < count && !status; i++) {
-		const struct bpf_insn *instruction = &code[first + i];
-		uint64_t offset = (first + i) * INSTRUCTION_SIZE;
+		const struct bpf_insn *instruction =
+			&linker->program->instructions.items[start + i];
+		uint64_t offset = symbol->st_value + i * INSTRUCTION_SIZE;
 		const Elf64_Sym *target;
 
 		if (!is_call(instruction) && instruction->code != LOAD_WIDE)
@@ -203,6 +209,58 @@ static int place_routine(struct linker *linker, struct routine *routine, struct 
 					     routine_at(linker, object, symbol->st_shndx, offset),
 					     routine->name, err);
 		}
+	}
+	return status;
+}
+
+static int place_routine(struct linker *linker, struct routine *routine, struct error *err)
+{
+	struct program *program = linker->program;
+	size_t count;
+	const struct bpf_insn *code = code_of(routine, &count);
+
+	routine->placed_at = (long)program->instructions.count;
+	vec_push(&program->functions, describe_routine(routine, section_of(routine)));
+	for (size_t i = 0; i < count; i++)
+		vec_push(&program->instructions, code[i]);
+	return relocate_copy(linker, routine, routine->placed_at, count, err);
+}
+
+/* Whether it spares the caller's registers and stack, and ends with its only exit. */
+static bool can_be_inlined(const struct bpf_insn *code, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (code[i].dst_reg > BPF_REG_5 || code[i].src_reg > BPF_REG_5 ||
+		    (code[i].code == (BPF_JMP | BPF_EXIT)) != (i == count - 1))
+			return false;
+	return true;
+}
+
+/* In the order of the code, so that what has been relocated moves no more. */
+static int inline_routines(struct linker *linker, struct error *err)
+{
+	struct program *program = linker->program;
+	int status = 0;
+
+	for (size_t i = 0, own = program->references.count; i < own && !status; i++) {
+		struct map_reference *reference = &program->references.items[i];
+		uint32_t at = reference->instruction;
+		struct bpf_insn *call = &program->instructions.items[at];
+		const struct routine *routine;
+		const struct bpf_insn *code;
+		size_t count;
+
+		if (!is_call(call) || call->off != CALL_TO_INLINE)
+			continue;
+		call->off = 0;
+		routine = table_get(&linker->exported, reference->name, strlen(reference->name));
+		code = routine ? code_of(routine, &count) : NULL;
+		if (!code || !can_be_inlined(code, count))
+			continue;
+		reference->name = NULL;
+		program_widen(program, at, --count);
+		memcpy(&program->instructions.items[at], code, count * INSTRUCTION_SIZE);
+		status = relocate_copy(linker, routine, at, count, err);
 	}
 	return status;
 }
@@ -236,6 +294,8 @@ static int collect_uses(struct linker *linker, struct error *err)
 		const char *name = reference->name;
 		const struct program_function *own;
 
+		if (!name) /* it was inlined */
+			continue;
 		if (!is_call(instruction) && instruction->src_reg != BPF_PSEUDO_FUNC)
 			program->references.items[kept++] = *reference;
 		else if ((own = own_function(program, name)))
@@ -258,7 +318,7 @@ static int link_from(struct program *program, const char *entry, struct error *e
 	for (const struct embedded_file *file = embedded_routines; file->name; file++)
 		add_object(&linker, file);
 	if (!entry)
-		status = collect_uses(&linker, err);
+		status = inline_routines(&linker, err) ?: collect_uses(&linker, err);
 	else if ((routine = table_get(&linker.exported, entry, strlen(entry))))
 		status = place_routine(&linker, routine, err);
 	else
@@ -297,12 +357,4 @@ int program_from_routine(const char *name, struct program *program, struct error
 	if (status)
 		program_free(program);
 	return status;
-}
-
-void program_free(struct program *program)
-{
-	vec_free(&program->instructions);
-	vec_free(&program->references);
-	vec_free(&program->functions);
-	vec_free(&program->comments);
 }

@@ -140,29 +140,42 @@ static void keep_whole_key(struct generator *g, const struct access *access)
 	emit_move(&g->as, R0, HELD);
 }
 
+/* Leaves the entry in R0, here or at `found`. */
+static void find_or_add_in_hash(struct generator *g, const struct access *access, bool uses_lanes,
+				struct label *found, struct label *full)
+{
+	struct label is_new = { 0 };
+
+	if (!g->inline_lookups && !access->layout->has_digest && !uses_lanes)
+		return gen_insert(g, access, "map_find_or_insert", full);
+	gen_lookup(g, access);
+	emit_jump_if_number(&g->as, BPF_JEQ, R0, 0, &is_new);
+	if (uses_lanes)
+		gen_lane_offer(g, access->layout, access->key);
+	emit_jump(&g->as, found);
+	emit_label(&g->as, &is_new);
+	gen_insert(g, access, "map_insert", full);
+	if (access->layout->has_digest)
+		keep_whole_key(g, access);
+}
+
 /* Like find_entry(), and adds a zeroed entry if there is none. */
 static void find_or_add_entry(struct generator *g, const struct access *access, struct label *full)
 {
 	const struct map_layout *layout = access->layout;
+	bool uses_lanes = layout->lanes.first_word && gen_takes_shortcut(g);
 	struct label found = { 0 };
 
-	if (!layout->name) {
-		gen_state_address(g, HELD, layout->state_word);
-		if (access->map->kind == MAP_PLAIN)
-			mark_present(g, access);
-		return;
-	}
-	if (!g->inline_lookups && !layout->has_digest) {
-		gen_insert(g, access, "map_find_or_insert", full);
-	} else {
-		gen_lookup(g, access);
-		emit_jump_if_number(&g->as, BPF_JNE, R0, 0, &found);
-		gen_insert(g, access, "map_insert", full);
-	}
-	if (layout->has_digest)
-		keep_whole_key(g, access);
+	if (uses_lanes)
+		gen_lane_find(g, layout, access->key, &found);
+	if (layout->name)
+		find_or_add_in_hash(g, access, uses_lanes, &found, full);
+	else
+		gen_state_address(g, R0, layout->state_word);
 	emit_label(&g->as, &found);
 	emit_move(&g->as, HELD, R0);
+	if (!layout->name && access->map->kind == MAP_PLAIN)
+		mark_present(g, access);
 }
 
 /* A blob shows that it could not be read. Anything else would pass for 0, so it is not stored. */
@@ -362,7 +375,7 @@ static void count_in_bucket(struct generator *g, const struct map *map, uint32_t
 	emit_number(as, R2, map->value->is_signed);
 	if (map->kind == MAP_HIST) {
 		emit_number(as, R3, map->hist_bits);
-		emit_call(as, "bucket_of_hist");
+		gen_call_inline(g, "bucket_of_hist");
 	} else {
 		emit_number(as, R3, map->low);
 		emit_number(as, R4, map->high);
@@ -383,11 +396,17 @@ static void count_in_bucket(struct generator *g, const struct map *map, uint32_t
 static void keep_extreme(struct generator *g, const struct map *map, uint32_t sample,
 			 int32_t offset, bool is_least)
 {
-	emit_move(&g->as, R1, HELD);
-	emit_alu_number(&g->as, BPF_ADD, R1, offset);
+	struct assembler *as = &g->as;
+	struct label done = { 0 };
+
 	frame_load(g, R2, sample);
 	flip_extreme(g, R2, map, is_least);
-	emit_call(&g->as, "map_raise");
+	emit_load(as, 8, R1, HELD, offset);
+	emit_jump_if(as, BPF_JGE, R1, R2, &done);
+	emit_move(as, R1, HELD);
+	emit_alu_number(as, BPF_ADD, R1, offset);
+	emit_call(as, "map_raise");
+	emit_label(as, &done);
 }
 
 static void count_sample(struct generator *g)

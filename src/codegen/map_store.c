@@ -7,6 +7,7 @@
 
 #include "base/compare.h"
 #include "bpf/hit.h"
+#include "codegen/lanes.h"
 #include "script/buckets.h"
 
 #define BATCH_BYTES (1 << 20)
@@ -24,6 +25,7 @@ struct walk {
 	uint64_t epoch; /* of the entries to visit; EPOCH_NOW visits all */
 	void (*visit)(struct walk *walk, const char *key, const char *value);
 	void *context;
+	void *sum; /* room for a value, in a map with lanes */
 };
 
 static uint64_t word_at(const char *bytes)
@@ -97,7 +99,11 @@ static int walk_entries(struct walk *walk, struct error *err)
 
 static struct walk start_walk(struct results *results, const struct map *map, uint64_t epoch)
 {
-	struct walk walk = { results, map, layout_of(results, map), -1, EPOCH_NOW, NULL, NULL };
+	struct walk walk = { .results = results,
+			     .map = map,
+			     .layout = layout_of(results, map),
+			     .fd = -1,
+			     .epoch = EPOCH_NOW };
 
 	if (walk.layout->name)
 		walk.fd = results->access.fd(results->access.context, walk.layout->name);
@@ -151,10 +157,15 @@ static void add_entry(struct walk *walk, const char *key, const char *value)
 	const struct map_layout *layout = walk->layout;
 	struct map_contents *contents = walk->context;
 	const struct map *map = walk->map;
+	const struct aggregation *whole = walk->sum ?: (const void *)value;
 	struct map_entry entry = { 0 };
 
+	if (walk->sum) {
+		memcpy(walk->sum, value, aggregation_size(map));
+		lanes_add_to(walk->results, map, key, walk->sum);
+	}
 	/* An entry is added a moment before its key and its first sample. */
-	if (map->kind != MAP_PLAIN && !word_at(value) && !was_zeroed(walk))
+	if (map->kind != MAP_PLAIN && !whole->count && !was_zeroed(walk))
 		return;
 	if ((layout->has_digest || (!layout->name && map->kind == MAP_PLAIN)) &&
 	    !word_at(value + layout->present_offset))
@@ -166,7 +177,7 @@ static void add_entry(struct walk *walk, const char *key, const char *value)
 	if (map->kind == MAP_PLAIN)
 		entry.value = keep(&contents->arena, map->value, value);
 	else
-		read_aggregation(map, (const struct aggregation *)value, &entry, &contents->arena);
+		read_aggregation(map, whole, &entry, &contents->arena);
 	vec_push(&contents->entries, entry);
 }
 
@@ -180,6 +191,9 @@ int results_read_map(struct results *results, const struct map *map, uint64_t ep
 		return 0;
 	walk.visit = add_entry;
 	walk.context = contents;
+	if (walk.layout->lanes.first_word)
+		walk.sum = arena_alloc(&contents->arena, 1,
+				       sizeof(struct aggregation) + aggregation_size(map));
 	if (walk.layout->name)
 		return walk_entries(&walk, err);
 	add_entry(&walk, "", (const char *)&results->state[walk.layout->state_word]);
@@ -255,12 +269,25 @@ static void zero_entry(struct walk *walk, const char *key, const char *value)
 			    walk->map->is_reset ? BPF_NOEXIST : BPF_EXIST);
 }
 
+static bool has_value(const struct walk *walk)
+{
+	struct map_contents contents;
+	struct error none; /* the state needs no system call */
+	bool is_there;
+
+	results_read_map(walk->results, walk->map, EPOCH_NOW, &contents, &none);
+	is_there = contents.entries.count;
+	map_contents_free(&contents);
+	return is_there;
+}
+
 static void reset_in_state(struct walk *walk, bool keeps_keys)
 {
 	uint64_t *words = &walk->results->state[walk->layout->state_word];
 	bool is_plain = walk->map->kind == MAP_PLAIN;
-	bool stays = keeps_keys && (words[walk->layout->present_offset / 8] || was_zeroed(walk));
+	bool stays = keeps_keys && has_value(walk);
 
+	lanes_clear(walk->results, walk->map, EPOCH_NOW);
 	memset(words, 0, walk->layout->value_size);
 	if (is_plain)
 		words[walk->layout->present_offset / 8] = stays;
@@ -282,6 +309,7 @@ int store_reset(struct results *results, const struct map *map, uint64_t epoch, 
 	}
 	if (keeps_keys)
 		table_intern(&results->zeroed, &map->index, sizeof(map->index))->value = results;
+	lanes_clear(results, map, walk.epoch);
 	walk.visit = keeps_keys ? zero_entry : remove_entry;
 	walk.context = xcalloc(1, walk.layout->value_size + walk.layout->key_size);
 	status = walk_entries(&walk, err);

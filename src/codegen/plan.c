@@ -12,6 +12,7 @@
 #define PROGRAM_WEIGHT 1500
 #define LOOP_WEIGHT 12
 #define INLINE_LOOKUPS 24
+#define SHORTCUTS 12
 
 /* The kernel's limits. Routines need some of each. */
 #define MOST_FUNCTIONS 256
@@ -78,9 +79,11 @@ static int finish(struct generator *g, const struct handler *handler)
 static int add_group(struct plan *plan, struct scratch_area *area, struct packing *packing,
 		     struct error *err)
 {
-	struct generator g = {
-		.plan = plan, .area = area, .inline_lookups = INLINE_LOOKUPS, .err = err
-	};
+	struct generator g = { .plan = plan,
+			       .area = area,
+			       .inline_lookups = INLINE_LOOKUPS,
+			       .shortcuts = SHORTCUTS,
+			       .err = err };
 	const struct route_slice *slices = packing->slices.items;
 	size_t count = packing->slices.count;
 	struct tap_group *group;

@@ -11,6 +11,9 @@
 /* The code of the instruction that takes two places and loads 64 bits. BPF_IMM is 0. */
 #define LOAD_WIDE (BPF_LD | BPF_DW)
 
+/* In the offset of a call, until it is linked. */
+#define CALL_TO_INLINE 1
+
 struct map_spec {
 	const char *name; /* programs refer to it by this */
 	enum bpf_map_type type;
@@ -61,4 +64,6 @@ int program_link(struct program *program, struct error *err);
 
 /* A program whose entry point is the function of that name in bpf/. */
 int program_from_routine(const char *name, struct program *program, struct error *err);
+/* Before linking: one instruction becomes `count`, for the caller to fill in. */
+void program_widen(struct program *program, uint32_t at, uint32_t count);
 void program_free(struct program *program);

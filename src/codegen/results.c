@@ -1,29 +1,8 @@
 #include "codegen/results.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "codegen/map_store.h"
-#include "codegen/survey.h"
-
-uint64_t datum_bits(struct datum datum)
-{
-	const struct type *type = datum.type;
-	bool is_narrow = type->size && type->size < 8;
-	uint64_t bits = 0;
-	unsigned int shift;
-
-	/* Inside a C type a scalar has only its own bytes. Both machines are little-endian. */
-	if (!is_narrow) {
-		memcpy(&bits, datum.bytes, sizeof(bits));
-		return bits;
-	}
-	memcpy(&bits, datum.bytes, type->size);
-	shift = 64 - type->size * 8;
-	if (type->is_signed && type->kind != TYPE_FLOAT)
-		return (uint64_t)((int64_t)(bits << shift) >> shift);
-	return bits;
-}
 
 struct datum datum_part(struct datum datum, size_t index)
 {
@@ -55,11 +34,12 @@ void results_free(struct results *results)
 }
 
 /* Returns the bytes that the action takes, which is more than `size` if it is cut off. */
-static size_t decode_fields(struct action_record *record, const char *bytes, size_t size)
+static size_t decode_fields(const struct plan_layout *layout, struct action_record *record,
+			    const char *bytes, size_t size)
 {
 	const struct action *action = record->action;
 	uint64_t unreadable = ((const struct action_header *)bytes)->unreadable;
-	size_t at = sizeof(struct action_header), end = action_fixed_size(action);
+	size_t at = sizeof(struct action_header), end = layout->fixed_sizes.items[action->index];
 
 	if (action_is_on_map(action) && action->map->is_reset && end <= size)
 		record->epoch = ((const struct map_action *)(bytes + at))->epoch;
@@ -105,14 +85,14 @@ int results_decode(struct results *results, const void *data, size_t size, actio
 		const struct action_header *header = (const struct action_header *)bytes;
 		size_t used;
 
-		if (header->action >= plan->script->actions.count)
+		if (header->action >= plan->layout->fixed_sizes.count)
 			break;
 		record.action = plan->script->actions.items[header->action];
 		record.site = header->binding < plan->bindings.count
 				      ? plan->bindings.items[header->binding].site
 				      : NULL;
 		record.epoch = EPOCH_NOW;
-		used = decode_fields(&record, bytes, size);
+		used = decode_fields(plan->layout, &record, bytes, size);
 		if (used > size)
 			break;
 		result = carry_out(results, &record, handle, context, err) ?: result;
@@ -209,8 +189,5 @@ struct hit_counters results_counters(struct results *results)
 		sum.lost_ring += counters->lost_ring;
 		sum.lost_scratch += counters->lost_scratch;
 	}
-	vec_for_each(counter, &results->plan->layout->failures)
-		if (counter->failure.kind == FAILURE_MAP_FULL)
-			sum.lost_update += results->state[counter->state_word];
 	return sum;
 }

@@ -1,6 +1,8 @@
 /* Reads what generated code wrote: records, maps and counts of failures. */
 #pragma once
 
+#include <string.h>
+
 #include "bpf/record.h"
 #include "codegen/plan.h"
 
@@ -12,7 +14,24 @@ struct datum {
 };
 
 /* A scalar's 64 bits, extended by its sign. */
-uint64_t datum_bits(struct datum datum);
+static inline uint64_t datum_bits(struct datum datum)
+{
+	const struct type *type = datum.type;
+	const uint8_t *bytes = datum.bytes;
+	uint64_t bits = 0;
+
+	if (!type->size || type->size >= 8) {
+		memcpy(&bits, bytes, sizeof(bits));
+		return bits;
+	}
+	/* Inside a C type a scalar has only its own bytes. Both machines are little-endian. */
+	if (type->is_signed && type->kind != TYPE_FLOAT && bytes[type->size - 1] >= 0x80)
+		bits = UINT64_MAX;
+	for (size_t i = type->size; i--;)
+		bits = bits << 8 | bytes[i];
+	return bits;
+}
+
 /* A tuple's, record's or struct's member, or an array's element. */
 struct datum datum_part(struct datum datum, size_t index);
 
