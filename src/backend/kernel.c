@@ -210,13 +210,6 @@ int kernel_function_id(struct kernel *kernel, const char *name)
 	return kernel_types_function_id(&kernel->types, name);
 }
 
-int kernel_function_id(struct kernel *kernel, const char *name)
-{
-	if (!kernel->btf && kernel_has(kernel, FEATURE_BTF))
-		read_structs(kernel);
-	return kernel->btf ? btf__find_by_name_kind(kernel->btf, name, BTF_KIND_FUNC) : -ENODATA;
-}
-
 void kernel_release(struct kernel *kernel)
 {
 	kernel_types_release(&kernel->types);
