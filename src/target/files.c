@@ -59,6 +59,11 @@ static int list_process(struct files *files, pid_t pid, struct error *err)
 	struct mappings mappings = { 0 };
 	int result = process_mappings(pid, &mappings, err);
 
+	if (!result && !mappings.count)
+		result = error_set(err, ESRCH,
+				   "process %d runs no program: it has exited and not yet been "
+				   "reaped, or is a kernel thread; check the number with ps",
+				   pid);
 	vec_for_each(mapping, &mappings) {
 		uint64_t key[] = { mapping->device, mapping->inode };
 		struct use use = { .pid = pid, .mapping = *mapping };
