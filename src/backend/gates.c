@@ -18,7 +18,7 @@
 struct gate {
 	enum gate_kind kind;
 	struct site site;
-	struct exec_site exec;
+	struct syscall_site exec;
 };
 
 struct service {
@@ -60,7 +60,7 @@ void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, ui
 				.site = { .image = image, .label = label, .address = address } });
 }
 
-void gates_add_exec(struct gates *gates, struct image *image, const struct exec_site *site)
+void gates_add_exec(struct gates *gates, struct image *image, const struct syscall_site *site)
 {
 	add_gate(gates,
 		 (struct gate){ GATE_EXEC,

@@ -5,7 +5,7 @@
 #include "backend/loop.h"
 #include "backend/ring.h"
 #include "bpf/gate.h"
-#include "target/exec_sites.h"
+#include "target/syscall_sites.h"
 
 enum gate_kind {
 	GATE_MAPPING, /* a file is about to be mapped as code, by mmap() or within exec */
@@ -44,7 +44,7 @@ struct gates {
 /* Ignores an address that is not in the file, or that has a gate already. */
 void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, uint64_t address,
 	       const char *label);
-void gates_add_exec(struct gates *gates, struct image *image, const struct exec_site *site);
+void gates_add_exec(struct gates *gates, struct image *image, const struct syscall_site *site);
 /* Has the scope wait at GATE_MAPPING. Returns 1, 0 if this kernel cannot do that, or -errno. */
 int gates_hold_mappings(struct gates *gates, struct error *err);
 /* Loads the gates that were added; links_attach() then arms them. */

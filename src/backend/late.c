@@ -73,14 +73,14 @@ static void add_gates(struct late *late, struct image *image)
 {
 	const struct dynamic_info *info = image_dynamic(image);
 	bool stands_alone = !info->needed.count;
-	struct exec_sites sites = { 0 };
+	struct syscall_sites sites = { 0 };
 	const struct symbol *symbol;
 
 	if (stands_alone && !image_find_symbol(image, "_dl_debug_state", &symbol))
 		gates_add(late->gates, GATE_LOADER, image, symbol->address, symbol->name);
 	if (stands_alone || info->is_program ||
 	    (info->soname && has_prefix(info->soname, "libc.so")))
-		exec_sites_find(image, &sites);
+		syscall_sites_find(image, SYSCALL_EXEC, &sites);
 	vec_for_each(site, &sites)
 		gates_add_exec(late->gates, image, site);
 	vec_free(&sites);

@@ -3,7 +3,7 @@
  * several functions. So we look for the instruction that loads the call's number, and follow it to
  * the kernel, or to a wrapper such as syscall().
  */
-#include "target/exec_sites.h"
+#include "target/syscall_sites.h"
 
 #include <string.h>
 
@@ -17,13 +17,15 @@ enum receiver {
 	WRAPPER,
 };
 
-static const struct number_load {
+struct number_load {
 	const struct arch *arch;
 	const char *bytes;
 	uint8_t size;
 	enum receiver receiver;
 	int16_t path, folder;
-} loads[] = {
+};
+
+static const struct number_load exec_loads[] = {
 	{ &arch_x86_64, "\xb8\x3b\0\0", 5, KERNEL, 5, NO_REGISTER }, /* mov $59, %eax */
 	{ &arch_x86_64, "\xb8\x42\x01\0", 5, KERNEL, 4, 5 },
 	{ &arch_x86_64, "\xb8\x3b\0\0", 5, WRAPPER, 3, NO_REGISTER }, /* Go's */
@@ -35,6 +37,28 @@ static const struct number_load {
 	{ &arch_aarch64, "\x28\x23\x80", 3, KERNEL, 1, 0 },
 	{ &arch_aarch64, "\xa0\x1b\x80", 3, WRAPPER, 1, NO_REGISTER }, /* mov x0, #221 */
 	{ &arch_aarch64, "\x20\x23\x80", 3, WRAPPER, 2, 1 },
+};
+
+/* clone, clone3, and where there are such, fork and vfork. No argument of theirs is wanted. */
+#define BIRTH(arch, bytes, size, receiver)                               \
+	{                                                                \
+		&(arch), bytes, size, receiver, NO_REGISTER, NO_REGISTER \
+	}
+
+static const struct number_load birth_loads[] = {
+	BIRTH(arch_x86_64, "\xb8\x38\0\0", 5, KERNEL),
+	BIRTH(arch_x86_64, "\xb8\xb3\x01\0", 5, KERNEL),
+	BIRTH(arch_x86_64, "\xb8\x39\0\0", 5, KERNEL),
+	BIRTH(arch_x86_64, "\xb8\x3a\0\0", 5, KERNEL),
+	BIRTH(arch_x86_64, "\xbf\x38\0\0", 5, WRAPPER),
+	BIRTH(arch_x86_64, "\xbf\xb3\x01\0", 5, WRAPPER),
+	BIRTH(arch_i386, "\xb8\x78\0\0", 5, KERNEL),
+	BIRTH(arch_i386, "\xb8\xb3\x01\0", 5, KERNEL),
+	BIRTH(arch_i386, "\xb8\xbe\0\0", 5, KERNEL),
+	BIRTH(arch_aarch64, "\x88\x1b\x80", 3, KERNEL),
+	BIRTH(arch_aarch64, "\x68\x36\x80", 3, KERNEL),
+	BIRTH(arch_aarch64, "\x80\x1b\x80", 3, WRAPPER),
+	BIRTH(arch_aarch64, "\x60\x36\x80", 3, WRAPPER),
 };
 
 /*
@@ -92,26 +116,29 @@ static bool leads_to_wrapper(struct file_code *code, const struct instruction *t
 }
 
 static bool follow_load(struct file_code *code, const struct number_load *load, uint64_t address,
-			struct exec_site *site)
+			struct syscall_site *site)
 {
 	struct instruction at, last;
 
 	if (!run_ahead(code, address, &at, &last))
 		return false;
-	*site = (struct exec_site){ at.address, load->path, load->folder };
+	*site = (struct syscall_site){ at.address, load->path, load->folder };
 	if (load->receiver == WRAPPER)
 		return at.transfer && at.probing != PROBING_REFUSED && leads_to_wrapper(code, &at);
 	if (at.transfer) /* i386 goes by way of the vDSO */
 		return load->arch == &arch_i386 && at.transfer == TRANSFER_CALL && !at.target &&
 		       at.probing != PROBING_REFUSED;
 	/* The kernel cannot probe the system call itself. */
+	site->address = address;
+	if (load->path == NO_REGISTER)
+		return true;
 	site->address = last.address;
 	return last.is_quiet && last.probing != PROBING_REFUSED && undo(&last, &site->path) &&
 	       undo(&last, &site->folder);
 }
 
 static void scan(struct file_code *code, const GElf_Phdr *segment, const struct number_load *load,
-		 struct exec_sites *sites)
+		 struct syscall_sites *sites)
 {
 	const uint8_t *start = code_bytes(code, segment->p_vaddr, segment->p_filesz);
 
@@ -120,7 +147,7 @@ static void scan(struct file_code *code, const GElf_Phdr *segment, const struct 
 	     at++) {
 		uint64_t address = segment->p_vaddr + (at - start);
 		struct instruction next;
-		struct exec_site site;
+		struct syscall_site site;
 
 		if (follow_load(code, load, address, &site) &&
 		    code_decode(code, site.address, &next) &&
@@ -129,12 +156,14 @@ static void scan(struct file_code *code, const GElf_Phdr *segment, const struct 
 	}
 }
 
-void exec_sites_find(struct image *image, struct exec_sites *sites)
+void syscall_sites_find(struct image *image, enum syscall_kind kind, struct syscall_sites *sites)
 {
+	const struct number_load *loads = kind == SYSCALL_EXEC ? exec_loads : birth_loads;
+	size_t count = kind == SYSCALL_EXEC ? ARRAY_SIZE(exec_loads) : ARRAY_SIZE(birth_loads);
 	struct file_code *code = code_new(image);
 
 	vec_for_each(segment, &image->segments)
-		for (size_t i = 0; segment->p_type == PT_LOAD && i < ARRAY_SIZE(loads); i++)
+		for (size_t i = 0; segment->p_type == PT_LOAD && i < count; i++)
 			if (loads[i].arch == image->arch)
 				scan(code, segment, &loads[i], sites);
 	code_free(code);

@@ -1,0 +1,23 @@
+/* The places where a file's code asks the kernel to run another program, or to start a task. */
+#pragma once
+
+#include "target/image.h"
+
+enum syscall_kind {
+	SYSCALL_EXEC,
+	SYSCALL_BIRTH, /* of a thread or a process */
+};
+
+struct syscall_site {
+	uint64_t address;
+	int16_t path,
+		folder; /* of an exec: the registers that hold them; only execveat has a folder */
+};
+
+struct syscall_sites {
+	struct syscall_site *items;
+	size_t count, capacity;
+};
+
+/* Appends those that name the system call by a constant. Reads all of the file's code. */
+void syscall_sites_find(struct image *image, enum syscall_kind kind, struct syscall_sites *sites);
