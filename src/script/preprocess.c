@@ -1,30 +1,5 @@
 /* The C preprocessor's part: #define, conditionals and #pragma pack, applied as tokens are read. */
-#include "script/parser.h"
-
-#define MAX_EXPANDED_TOKENS 1000000
-#define MAX_EXPANSION_DEPTH 64
-#define MAX_DEFINE_PARAMETERS 32
-
-struct define {
-	bool takes_arguments;
-	const char **parameters;
-	size_t parameter_count;
-	const struct token *body;
-	size_t body_length;
-};
-
-/* A name is not expanded again within its own expansion. */
-struct expansion {
-	const struct define *define;
-	const struct expansion *outer;
-	uint32_t depth;
-};
-
-struct define_arguments {
-	VEC(struct token) tokens;
-	size_t starts[MAX_DEFINE_PARAMETERS + 1]; /* and then the end */
-	size_t count;
-};
+#include "script/expand.h"
 
 static bool is_defined(struct parser *parser, struct token name)
 {
@@ -52,7 +27,7 @@ static void read_define(struct parser *parser)
 			parameters[define->parameter_count++] = token.text;
 	}
 	while ((token = lexer_next(lexer)).kind != TOKEN_END)
-		vec_push(&body, token);
+		vec_push(&body, preprocess_spelled(parser, token));
 
 	define->parameters =
 		arena_copy(parser->arena, parameters, define->parameter_count * sizeof(char *));
@@ -215,7 +190,15 @@ static void read_directive(struct parser *parser, struct span span)
 		skip_branch(lexer);
 }
 
-static struct token next_unexpanded(struct parser *parser)
+struct token preprocess_spelled(struct parser *parser, struct token token)
+{
+	if ((token.kind == TOKEN_INTEGER || token.kind == TOKEN_FLOAT) && !*token.text)
+		token.text = arena_copy(parser->arena, token.span.source->text + token.span.start,
+					token.span.end - token.span.start);
+	return token;
+}
+
+struct token preprocess_unexpanded(struct parser *parser)
 {
 	while (!parser->parse->failed) {
 		struct token token;
@@ -230,108 +213,15 @@ static struct token next_unexpanded(struct parser *parser)
 	return (struct token){ .span = parser->previous, .text = "" };
 }
 
-/* False if no parenthesis follows, which leaves the name as it is. */
-static bool read_arguments(struct parser *parser, const struct define *define, struct token *name,
-			   struct define_arguments *arguments)
-{
-	struct token token = next_unexpanded(parser);
-	size_t depth = 0;
-
-	if (!token_is(&token, "(")) {
-		vec_push(&parser->pending, token);
-		return false;
-	}
-	for (;;) {
-		token = next_unexpanded(parser);
-		if (token.kind == TOKEN_END || arguments->count == MAX_DEFINE_PARAMETERS)
-			break;
-		if (!depth && (token_is(&token, ",") || token_is(&token, ")"))) {
-			arguments->starts[++arguments->count] = arguments->tokens.count;
-			if (token_is(&token, ")"))
-				break;
-			continue;
-		}
-		depth += token_is(&token, "(") - token_is(&token, ")");
-		vec_push(&arguments->tokens, token);
-	}
-	if (!token_is(&token, ")") || (arguments->count != define->parameter_count &&
-				       (arguments->count > 1 || arguments->tokens.count)))
-		parser_fail(parser, name->span, "%s is defined with %zu parameters", name->text,
-			    define->parameter_count);
-	return !parser->parse->failed;
-}
-
-static void push_expanded(struct parser *parser, struct token token)
-{
-	if (++parser->parse->expanded_tokens > MAX_EXPANDED_TOKENS)
-		parser_fail(parser, token.span, "#defines expand to more than %d tokens",
-			    MAX_EXPANDED_TOKENS);
-	vec_push(&parser->pending, token);
-}
-
-static void push_body(struct parser *parser, const struct expansion *expansion, struct span span,
-		      const struct define_arguments *arguments)
-{
-	const struct define *define = expansion->define;
-
-	for (size_t i = define->body_length; i-- && !parser->parse->failed;) {
-		struct token token = define->body[i];
-		size_t which = 0;
-
-		while (which < define->parameter_count &&
-		       !token_is(&token, define->parameters[which]))
-			which++;
-		if (which < define->parameter_count) {
-			for (size_t j = arguments->starts[which + 1]; j > arguments->starts[which];
-			     j--)
-				push_expanded(parser, arguments->tokens.items[j - 1]);
-			continue;
-		}
-		if (token_is(&token, "#"))
-			parser_fail(parser, span, "# and ## in a #define are not supported");
-		token.span = span;
-		token.expansion = expansion;
-		push_expanded(parser, token);
-	}
-}
-
-static bool expand(struct parser *parser, struct token *name)
-{
-	const struct define *define = table_get_name(&parser->parse->scope->defines, name->text);
-	struct define_arguments arguments;
-	struct expansion *expansion;
-	bool expands;
-
-	if (!define)
-		return false;
-	for (const struct expansion *outer = name->expansion; outer; outer = outer->outer) {
-		if (outer->define == define)
-			return false;
-	}
-	arguments = (struct define_arguments){ 0 };
-	expands = !define->takes_arguments || read_arguments(parser, define, name, &arguments);
-	if (expands) {
-		expansion = arena_new(parser->arena, struct expansion);
-		*expansion = (struct expansion){ define, name->expansion,
-						 name->expansion ? name->expansion->depth + 1 : 1 };
-		if (expansion->depth > MAX_EXPANSION_DEPTH)
-			parser_fail(parser, name->span, "#defines are nested more than %d deep",
-				    MAX_EXPANSION_DEPTH);
-		push_body(parser, expansion, name->span, &arguments);
-	}
-	vec_free(&arguments.tokens);
-	return expands;
-}
-
 /* In #if, `defined NAME` is 1 or 0, and any other name is 0. */
 static struct token name_in_condition(struct parser *parser, struct token token)
 {
 	if (token_is(&token, "defined")) {
-		struct token name = next_unexpanded(parser);
+		struct token name = preprocess_unexpanded(parser);
 
 		if (token_is(&name, "(")) {
-			name = next_unexpanded(parser);
-			next_unexpanded(parser);
+			name = preprocess_unexpanded(parser);
+			preprocess_unexpanded(parser);
 		}
 		token.number = is_defined(parser, name);
 	}
@@ -342,11 +232,11 @@ static struct token name_in_condition(struct parser *parser, struct token token)
 struct token preprocess_next(struct parser *parser)
 {
 	for (;;) {
-		struct token token = next_unexpanded(parser);
+		struct token token = preprocess_unexpanded(parser);
 
 		if (token.kind != TOKEN_NAME)
 			return token;
-		if (!expand(parser, &token))
+		if (!expand_define(parser, &token))
 			return parser->in_condition ? name_in_condition(parser, token) : token;
 	}
 }

@@ -25,6 +25,8 @@ static const struct node *compile_expression(struct fake_script *fake, const cha
 			&fake->arena,
 			"#include <errno.h>\n#include <stdint.h>\n"
 			"#define TWICE(x) ((x) * 2)\n#define TEN TWICE(5)\n"
+			"#define GLUE(a, b) a ## b\n#define JOIN(a, b) GLUE(a, b)\n"
+			"#define QUOTE(x) #x\n#define ONE 1\n#define ONE2 77\n"
 			"#if defined(TEN) && TEN > 20\n#define PICK 1\n"
 			"#elif NOTHING\n#define PICK 2\n#else\n#define PICK 3\n#endif\n"
 			"enum color { RED, GREEN = 5, BLUE, DARK = BLUE * 2 }\n"
@@ -50,6 +52,10 @@ TEST(constants)
 	} rows[] = {
 		AS_IN_C(1 + 2 * 3 - 8 / 2 % 3),
 		AS_IN_C(-7 / 2),
+		{ "GLUE(T, EN) + GLUE(0x, 10) + GLUE(, 1) + GLUE(1, )", 28 },
+		{ "GLUE(ONE, 2) * 100 + JOIN(ONE, 2)", 7712 },
+		{ "TWICE(GLUE(ONE, 2)) + GLUE(1 + 2, 3 + 4)", 182 },
+		{ "QUOTE(ONE + 0x1) == \"ONE + 0x1\" ? 5 : 6", 5 },
 		AS_IN_C(-7 % 2),
 		AS_IN_C(-8 >> 1),
 		AS_IN_C(1LL << 40),

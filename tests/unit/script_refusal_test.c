@@ -51,6 +51,7 @@ TEST(syntax)
 		{ "#else", "has no #if" },
 		{ "#include <no/such.h>", "1:1: cannot find the header no/such.h" },
 		{ "#include </dev/null>", "cannot find the header /dev/null" },
+		{ "#define F(a, b) a ## b\nBEGIN { F(1, +) }", "does not make one token" },
 		{ "#define F(a, b) a\nBEGIN { F(1) }", "F is defined with 2 parameters" },
 		{ "config = { max_stlen = 1 }",
 		  "1:12: unknown setting max_stlen; did you mean max_strlen?" },
