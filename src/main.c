@@ -36,9 +36,8 @@ static void print_usage(FILE *out)
 	      out);
 }
 
-int main(int argc, char **argv)
+static int run_command(int argc, char **argv)
 {
-	libbpf_set_print(NULL); /* we word its failures ourselves */
 	if (argc < 2) {
 		print_usage(stderr);
 		return STATUS_USAGE;
@@ -56,4 +55,16 @@ int main(int argc, char **argv)
 			return command->run(argc - 1, argv + 1);
 	notice("'%s' is not a command; see 'sdtrace --help'", argv[1]);
 	return STATUS_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	libbpf_set_print(NULL); /* we word its failures ourselves */
+	status = run_command(argc, argv);
+	if (!fflush(stdout) && !ferror(stdout))
+		return status;
+	notice("cannot write to standard output: %m");
+	return STATUS_FAILED;
 }

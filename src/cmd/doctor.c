@@ -137,21 +137,15 @@ static int examine(void)
 
 int command_doctor(int argc, char **argv)
 {
-	int status = STATUS_DONE;
-
-	if (argc == 1) {
-		status = examine();
-	} else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
+	if (argc == 1)
+		return examine();
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
 		puts("Usage: sdtrace doctor\n\n"
 		     "Shows the privileges and kernel features that sdtrace has here, the backend "
 		     "that\nit would use, and the remedy for each thing that is missing.\n"
 		     "See sdtrace-doctor(1).");
-	} else {
-		notice("doctor takes no '%s'; see 'sdtrace doctor --help'", argv[1]);
-		return STATUS_USAGE;
+		return STATUS_DONE;
 	}
-	if (!fflush(stdout) && !ferror(stdout))
-		return status;
-	notice("cannot write to standard output: %m");
-	return STATUS_FAILED;
+	notice("doctor takes no '%s'; see 'sdtrace doctor --help'", argv[1]);
+	return STATUS_USAGE;
 }

@@ -99,7 +99,9 @@ static void merge(struct parser *parser, struct tokens *out, size_t first, size_
 	struct token merged = { .kind = TOKEN_STRING };
 
 	for (size_t i = first; i < first + count; i++)
-		buffer_printf(&text, "%s%s", is_string && i > first && is_spaced(&out->items[i]) ? " " : "", out->items[i].text);
+		buffer_printf(&text, "%s%s",
+			      is_string && i > first && is_spaced(&out->items[i]) ? " " : "",
+			      out->items[i].text);
 	count_tokens(parser, text.length, like.span);
 	lexer.source = source_new(parser->arena, "", buffer_text(&text), text.length);
 	buffer_free(&text);
@@ -141,7 +143,8 @@ static void push_body(struct parser *parser, const struct expansion *expansion,
 	size_t left = 0; /* where the left operand of a ## starts */
 
 	for (size_t i = 0; i < define->body_length && !parser->parse->failed; i++) {
-		bool is_quoted = body_has(define, i - 1, "#"), is_pasted = body_has(define, i - 1, "##");
+		bool is_quoted = body_has(define, i - 1, "#"),
+		     is_pasted = body_has(define, i - 1, "##");
 		size_t which = parameter_of(define, &define->body[i]), start = out.count;
 		struct token token = define->body[i];
 

@@ -35,7 +35,7 @@ struct parser {
 	size_t ahead_count;
 	struct span previous;	   /* of the last token taken */
 	VEC(struct token) pending; /* from a #define, last first */
-	uint32_t argument_depth; /* of #defines within the arguments of others */
+	uint32_t argument_depth;   /* of #defines within the arguments of others */
 	VEC(struct conditional) conditionals;
 	uint32_t include_depth;
 	uint32_t packing; /* #pragma pack, or 0 */

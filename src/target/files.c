@@ -57,7 +57,8 @@ static const char *without_deleted(struct arena *arena, const char *path)
 static int list_process(struct files *files, pid_t pid, struct error *err)
 {
 	struct mappings mappings = { 0 };
-	int result = process_mappings(pid, &mappings, err);
+	int result = pid == files->options->pid ? process_settled_mappings(pid, &mappings, err)
+						: process_mappings(pid, &mappings, err);
 
 	if (!result && !mappings.count)
 		result = error_set(err, ESRCH,
@@ -231,8 +232,6 @@ static int open_use(struct files *files, const struct use *use, bool only_with_p
 	if (file->image || (only_with_probes && file->has_no_probes))
 		return 0;
 	fd = process_open_mapping(use->pid, &use->mapping);
-	if (fd == -EMFILE)
-		return error_from_open(err, fd, use->path);
 	if (fd == -EPERM && has_target(files->options)) {
 		notice("skipping %s of process %d: only root can open a file that has lost its "
 		       "name",

@@ -16,6 +16,9 @@
 
 #define PROC_PATH_SIZE 96
 #define MAX_PROC_FILE (256 << 20)
+#define LOOK_PAUSE_US 1000
+#define MOST_LOOKS 2000
+#define MOST_EMPTY_LOOKS 10
 #define STAT_START_TIME_FIELD 22
 
 static int open_proc_file(pid_t pid, const char *name, int access)
@@ -114,6 +117,32 @@ int process_mappings(pid_t pid, struct mappings *mappings, struct error *err)
 				 "as root (CAP_SYS_PTRACE)",
 				 pid, strerror(-result));
 	return 0;
+}
+
+static bool maps_a_program(const struct mappings *mappings)
+{
+	vec_for_each(mapping, mappings)
+		if (mapping->is_executable && mapping->inode)
+			return true;
+	return false;
+}
+
+/* Amid an exec, the old memory reads as empty, and the new has at first only a stack. */
+int process_settled_mappings(pid_t pid, struct mappings *mappings, struct error *err)
+{
+	for (int looks = 1, empty_looks = 0;; looks++) {
+		int result = process_mappings(pid, mappings, err);
+
+		if (result || maps_a_program(mappings) || looks == MOST_LOOKS)
+			return result;
+		if (!mappings->count && ++empty_looks == MOST_EMPTY_LOOKS)
+			return error_set(err, ESRCH,
+					 "process %d has exited, or is a kernel thread; check the "
+					 "number with ps",
+					 pid);
+		mappings_free(mappings);
+		usleep(LOOK_PAUSE_US);
+	}
 }
 
 void mappings_free(struct mappings *mappings)

@@ -31,6 +31,8 @@ struct pids {
 
 /* Also for a process whose leader thread has exited. */
 int process_mappings(pid_t pid, struct mappings *mappings, struct error *err);
+/* The same, but waits for an exec that is under way to map its program. */
+int process_settled_mappings(pid_t pid, struct mappings *mappings, struct error *err);
 void mappings_free(struct mappings *mappings);
 
 /* The very file that is mapped, though deleted, a memfd or in another namespace: fd or -errno. */

@@ -52,7 +52,7 @@ TEST(constants)
 	} rows[] = {
 		AS_IN_C(1 + 2 * 3 - 8 / 2 % 3),
 		AS_IN_C(-7 / 2),
-		{ "GLUE(T, EN) + GLUE(0x, 10) + GLUE(, 1) + GLUE(1, )", 28 },
+		{ "GLUE(T, EN) + GLUE(0x1, 0) + GLUE(, 1) + GLUE(1, )", 28 },
 		{ "GLUE(ONE, 2) * 100 + JOIN(ONE, 2)", 7712 },
 		{ "TWICE(GLUE(ONE, 2)) + GLUE(1 + 2, 3 + 4)", 182 },
 		{ "QUOTE(ONE + 0x1) == \"ONE + 0x1\" ? 5 : 6", 5 },
