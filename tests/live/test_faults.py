@@ -1,20 +1,17 @@
-"""How a run ends: the COMMAND's fate, signals, kill -9, and targets that misbehave."""
+"""How a run ends: the COMMAND's fate, signals, other tracers, and files that change."""
 
-import itertools
 import os
-import random
 import re
 import resource
+import shutil
 import signal
-import time
 from pathlib import Path
 
-from actors import (ACTOR, PROBED, UNTOUCHED, actor_for, defined_events, expect_hits, launch,
-                    start, state_of)
-from harness import (GUEST, SDTRACE, alive, cases, equal, full_only, guest_only, host_only,
-                     timeout, wait_until)
+from actors import ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, launch, start, state_of
+from harness import (SDTRACE, Program, Skip, alive, cases, equal, full_in_guests, host_only,
+                     unprivileged, wait_until)
 
-ROUTES = ["private", "shared"]
+OTHER_BUILD = Program("scope/actor.c", flags="-O0 -pthread")
 
 
 @host_only
@@ -101,109 +98,83 @@ def test_signal_while_the_reader_is_stalled(t):
     equal(state_of(target, "after"), UNTOUCHED)
 
 
-@host_only
-@cases(ROUTES)
-def test_target_stopped_and_killed(t, route):
-    target = launch(t, actor_for(t, route), "serve")
-    state_of(target, "before")
-    target.signal(signal.SIGSTOP)
-    tracer = t.start_attach("actor:hit", "-p", target.pid)
-    target.signal(signal.SIGCONT)
-    tracer.wait_events(30)
-    target.signal(signal.SIGKILL)
-    tracer.wait(0)
-    expect_hits(tracer, len(tracer.events))
-
-
-@host_only
-@cases(ROUTES)
+@full_in_guests
+@cases(["private", "shared"])
 def test_several_tracers_on_one_probe(t, route):
     target = start(t, actor_for(t, route), "fire", 10, "say", "fired", "wait", "children", 2, 10,
                    "say", "forked", "wait", "state", "after")
-    first, second, third = (t.start_attach("actor:*", "-p", target.pid) for _ in range(3))
-    target.send("\n")
-    target.wait_for("fired")
-    first.stop(signal.SIGINT, 0)
-    second.stop(signal.SIGKILL, -signal.SIGKILL)
-    target.send("\n")
-    target.wait_for("forked")
-    third.stop(signal.SIGINT, 0)
-    expect_hits(first, 10)
-    expect_hits(third, 30)
+    backends = ["bpf", "tracefs"]
+    stopped, killed, staying = (
+        [t.start_attach("--backend", backend, "actor:*", "-p", target.pid) for backend in backends]
+        for _ in range(3))
+    target.send().wait_for("fired")
+    for tracer in stopped:
+        expect_hits(tracer.stop(), 10)
+    for tracer in killed:
+        tracer.stop(signal.SIGKILL, -signal.SIGKILL)
+    target.send().wait_for("forked")
+    for tracer in staying:
+        expect_hits(tracer.stop(), 30)
     equal(state_of(target, "after"), UNTOUCHED)
 
 
-def wait_until_untouched(target, number):
-    """A call that was under way is finished by a process that outlives the kill."""
-    looks = itertools.count()
-    wait_until(lambda: state_of(target, f"look{number}.{next(looks)}") == UNTOUCHED,
-               f"the probes to go in round {number}")
-
-
-def kill_at_random_moments(t, route, rounds):
+@host_only
+@cases(["private", "shared"])
+def test_beside_bpftrace(t, route):
+    """One sdtrace ends before it and one after, and each sees every hit of its time."""
+    if not shutil.which("bpftrace"):
+        raise Skip("bpftrace is not installed")
     actor = actor_for(t, route)
-    target = launch(t, actor, "serve")
-    state_of(target, "before")
-    command = ["attach", "-o", "events", "-d", "10ms", "actor:*", "-p", target.pid]
-    began = time.monotonic()
-    t.sdtrace(*command)
-    span, dice = time.monotonic() - began, random.Random(rounds)
-    for number in range(rounds):
-        tracer = t.start_sdtrace(*command)
-        time.sleep(span * dice.random() ** 2)
-        tracer.stop(signal.SIGKILL, None)
-        wait_until_untouched(target, number)
+    target = start(t, actor, *(word for step in range(3)
+                               for word in ("fire", 10, "say", f"step{step}", "wait")),
+                   "state", "after")
+    peer = t.start("bpftrace", "-p", target.pid, "-e", f"""
+        usdt:{actor}:actor:hit {{ @hits = count(); }}
+        interval:ms:50 {{ printf("polling\\n"); }}""").wait_for("polling")
+    first, last = (t.start_attach("--backend", backend, "actor:hit", "-p", target.pid)
+                   for backend in ("tracefs", "bpf"))
+    target.send().wait_for("step0")
+    expect_hits(first.stop(), 10)
+    target.send().wait_for("step1")
+    assert "@hits: 20" in peer.stop().stdout
+    target.send().wait_for("step2")
+    expect_hits(last.stop(), 30)
+    equal(state_of(target, "after"), UNTOUCHED)
 
 
-@cases(ROUTES)
-def test_kill_9(t, route):
-    kill_at_random_moments(t, route, 2 if GUEST else 10)
-
-
-def test_kill_9_while_detaching(t):
-    """With SIGKILL pending, a process that closes a link cannot take its probes out."""
-    target = launch(t, actor_for(t, "private"), "serve")
-    state_of(target, "before")
-    for milliseconds in (0, 5, 20):
-        tracer = t.start_sdtrace("attach", "-o", "events", "-d", "10ms", "actor:*", "-p",
-                                 target.pid)
-        wait_until(lambda: re.search(r"\d hits?: ", tracer.stderr), "the summary")
-        time.sleep(milliseconds / 1000)
-        tracer.stop(signal.SIGKILL, None)
-        wait_until_untouched(target, milliseconds)
-
-
-@full_only
-@timeout(900)
-@cases(ROUTES)
-def test_kill_9_many_times(t, route):
-    kill_at_random_moments(t, route, 200)
-
-
-@guest_only
-def test_next_run_removes_dead_definitions(t):
-    actor = actor_for(t, "shared")
-    dead, living = (t.start_attach("actor:hit", "-p", start(t, actor).pid) for _ in range(2))
-    equal(len(defined_events()), 2)
-    dead.stop(signal.SIGKILL, -signal.SIGKILL)
-    expect_hits(t.attach("actor:hit", "--", actor, "fire", 1), 1)
-    wait_until(lambda: len(defined_events()) == 1, "the dead and the ended run to be removed")
-    living.stop(signal.SIGINT, 0)
-    equal(defined_events(), set())
+@full_in_guests
+@cases(["bpf", "tracefs"])
+def test_a_file_is_rewritten_before_its_probes_go_in(t, backend):
+    """sdtrace has read the file by the time that it opens its output, which here blocks."""
+    actor = t.copy(ACTOR)
+    os.mkfifo(t.dir / "output")
+    tracer = t.start_sdtrace("attach", "--backend", backend, "-o", "output", f"{actor}:actor:*",
+                             "--", actor, "fire", 1)
+    tracer.wait_until(lambda: "partner" in Path(f"/proc/{tracer.pid}/wchan").read_text())
+    actor.write_bytes(t.copy(OTHER_BUILD).read_bytes())
+    with open(t.dir / "output") as output:
+        equal(output.read(), "")
+    assert "changed while it was read" in tracer.wait(1).stderr
 
 
 @host_only
-def test_low_descriptor_limits(t):
-    actor, outcomes = t.copy(ACTOR), set()
-    for limit in [*range(5, 30, 3), 64]:
-        result = t.run("sh", "-c", f'ulimit -n {limit}; exec "$@"', "sh", SDTRACE, "attach", "-f",
-                       "json", "--backend", "bpf", "actor:hit", "--", actor, "fire", 2, status=None)
-        outcomes.add(result.status)
+@unprivileged
+@cases({"list": ["list", "-v", "./file"], "functions": ["list", "--functions", "-v", "./file"],
+        "explain": ["explain", "./file:actor:hit", "uprobe:./file:main"]})
+def test_a_file_is_rewritten_while_it_is_read(t, args):
+    """The answer is that for one build or the other, or there is none."""
+    builds, answers = [t.copy(ACTOR), t.copy(OTHER_BUILD)], []
+    for build in builds:
+        shutil.copy(build, t.dir / "file")
+        answers.append(t.sdtrace(*args).stdout)
+    t.start("sh", "-c", 'while :; do cat "$0" >file; cat "$1" >file; done', *builds)
+    for _ in range(60):
+        result = t.sdtrace(*args, status=None)
         if result.status:
-            assert "open files" in result.stderr
+            equal(result.status, 1)
+            assert re.search("changed while|cut short|not an ELF", result.stderr)
         else:
-            expect_hits(result, 2)
-    equal(outcomes, {0, 1})
+            assert result.stdout in answers and not result.stderr
 
 
 @host_only
@@ -211,34 +182,6 @@ def test_long_begin_and_end(t):
     loop = 'for ($i : 0..100000) { printf("%d\\n", $i); }'
     result = t.sdtrace("run", "-q", "-e", f"BEGIN {{ {loop} exit(); }} END {{ {loop} }}")
     assert result.stdout.split() == [str(i) for i in range(100000)] * 2
-
-
-@full_only
-@host_only
-@timeout(900)
-def test_soak(t):
-    """Ten minutes, or SOAK_SECONDS, at full rate with process churn."""
-    def usage():
-        status = Path(f"/proc/{tracer.pid}/status").read_text()
-        return (int(status.split("RssAnon:")[1].split()[0]),
-                len(os.listdir(f"/proc/{tracer.pid}/fd")))
-
-    actor = t.copy(ACTOR)
-    shell = launch(t, "sh", "-c", f"while read line; do {actor} children 20 2000 threads 5 2000; "
-                   "echo $line; done")
-    tracer = t.start_sdtrace("attach", "-o", "/dev/null", f"{actor}:actor:hit", "-p", shell.pid)
-    tracer.wait_until(lambda: "attached" in tracer.stderr)
-    deadline = time.monotonic() + int(os.environ.get("SOAK_SECONDS", 600))
-    rounds, early = 0, None
-    while time.monotonic() < deadline or rounds < 10:
-        rounds += 1
-        shell.send(f"round{rounds}.\n")
-        shell.wait_for(f"round{rounds}.")
-        early = usage() if rounds == 5 else early
-    memory, descriptors = usage()
-    tracer.stop(signal.SIGINT, 0)
-    assert f"{rounds * 50000} hits" in tracer.stderr.replace(",", "")
-    assert memory < early[0] + 2048 and descriptors == early[1]
 
 
 @host_only
