@@ -8,15 +8,26 @@
 #include "base/buffer.h"
 #include "base/escape.h"
 
+#define ELLIPSIS "[...]"
+
 int error_set(struct error *err, int code, const char *format, ...)
 {
-	struct error worded;
+	const int half = sizeof(err->message) / 2 - sizeof(ELLIPSIS);
+	struct buffer text = { 0 };
+	int kept_errno = errno;
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(worded.message, sizeof(worded.message), format, args);
+	buffer_vprintf(&text, format, args);
 	va_end(args);
-	*err = worded;
+	/* What is too long is a quotation; the cause and the remedy stand around it. */
+	if (text.length < sizeof(err->message))
+		snprintf(err->message, sizeof(err->message), "%s", buffer_text(&text));
+	else
+		snprintf(err->message, sizeof(err->message), "%.*s" ELLIPSIS "%s", half, text.data,
+			 buffer_text(&text) + text.length - half);
+	buffer_free(&text);
+	errno = kept_errno;
 	return -code;
 }
 

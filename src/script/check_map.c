@@ -2,6 +2,8 @@
 #include "script/buckets.h"
 #include "script/builtins.h"
 
+#define MAX_MAPS 4096 /* the kernel sets memory aside for each one that has keys */
+
 static const char *const kind_names[] = {
 	[MAP_PLAIN] = "plain values", [MAP_COUNT] = "count()", [MAP_SUM] = "sum()",
 	[MAP_AVG] = "avg()",	      [MAP_MIN] = "min()",     [MAP_MAX] = "max()",
@@ -26,6 +28,11 @@ static struct map_state *find_map(struct checker *checker, const struct syntax_n
 		name = argument->name;
 	}
 	state = table_get_name(&front->maps, name);
+	if (!state && front->maps.entries.count == MAX_MAPS)
+		return check_fail(checker, syntax->span,
+				  "there are more than %d maps; merge some, and tell their entries "
+				  "apart by a key",
+				  MAX_MAPS);
 	if (!state) {
 		state = arena_new(&front->arena, struct map_state);
 		state->map.name = name;

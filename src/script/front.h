@@ -63,7 +63,7 @@ struct script_front {
 	struct table site_scopes;    /* c_definitions pointer to struct c_scope */
 	struct table string_indexes; /* into the script's strings */
 	VEC(struct arena) checked_arenas;
-	uint32_t passes;
+	uint32_t passes, timed_probe_count;
 
 	struct table warnings; /* by place */
 	size_t warnings_taken;

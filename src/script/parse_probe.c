@@ -8,6 +8,7 @@
 #include "script/parser.h"
 
 #define MAX_PROBE_LENGTH 65536
+#define MAX_TIMED_PROBES 1024 /* each is a program for the kernel to load */
 
 enum probe_class {
 	CLASS_USER,
@@ -129,6 +130,11 @@ static uint64_t interval_period(const char *text)
 
 static void add_timed(struct parser *parser, struct clause *clause, struct clause_probe probe)
 {
+	if (++parser->parse->front->timed_probe_count > MAX_TIMED_PROBES)
+		parser_fail(
+			parser, parser->previous,
+			"there are more than %d BEGIN, END, interval and self probes; merge some",
+			MAX_TIMED_PROBES);
 	vec_push(&clause->timed, arena_copy(parser->arena, &probe, sizeof(probe)));
 }
 
@@ -225,13 +231,13 @@ void parse_probes(struct parser *parser, struct clause *clause)
 		size_t length = probe_length(text + lexer->position);
 		struct span span = { lexer->source, lexer->position, lexer->position + length };
 
+		parser->previous = span;
 		if (length > MAX_PROBE_LENGTH)
 			parser_fail(parser, span, "this probe is longer than %d bytes",
 				    MAX_PROBE_LENGTH);
 		else if (clause)
 			add_probe(parser, clause,
 				  substitute_parameters(parser, text + span.start, length), span);
-		parser->previous = span;
 		lexer->position = span.end;
 		lexer_skip_space(lexer);
 		if (text[lexer->position] != ',')

@@ -18,6 +18,7 @@
 
 #define DELETED " (deleted)"
 #define MEMFD "/memfd:"
+#define MAX_GLOB_FOLDERS 16384
 
 struct mapped_file {
 	struct image *image; /* once it is open */
@@ -308,20 +309,46 @@ static int root_for(const struct files *files, const char *path)
 	return is_ours ? -1 : files->libraries.root_fd;
 }
 
-static void add_glob(struct files *files, const char *pattern, struct images *found)
+/* Links and ".." let each part of a glob multiply the folders that the next one searches. */
+static int check_glob(struct files *files, const char *pattern, struct error *err)
 {
-	struct error ignored;
+	size_t count = 0;
 	glob_t paths;
 
-	if (glob(pattern, 0, NULL, &paths))
-		return;
-	for (size_t i = 0; i < paths.gl_pathc; i++) {
-		struct image *image;
+	for (const char *slash = pattern; (slash = strchr(slash, '/')); slash++) {
+		if (glob(arena_copy(&files->arena, pattern, slash + 1 - pattern), GLOB_NOSORT, NULL,
+			 &paths))
+			return 0;
+		count += paths.gl_pathc;
+		globfree(&paths);
+		if (count > MAX_GLOB_FOLDERS)
+			return error_set(err, E2BIG,
+					 "'%s' leads through more than %d folders; narrow it",
+					 pattern, MAX_GLOB_FOLDERS);
+	}
+	return 0;
+}
 
-		if (!image_set_open(&files->set, -1, paths.gl_pathv[i], &image, &ignored))
+static int add_glob(struct files *files, const char *pattern, struct images *found,
+		    struct error *err)
+{
+	int result = check_glob(files, pattern, err);
+	glob_t paths;
+
+	if (result || glob(pattern, 0, NULL, &paths))
+		return result;
+	for (size_t i = 0; i < paths.gl_pathc; i++) {
+		struct error ignored;
+		struct image *image;
+		int opened = image_set_open(&files->set, -1, paths.gl_pathv[i], &image, &ignored);
+
+		if (opened == -ENOMEM)
+			out_of_memory();
+		if (!opened)
 			images_add(found, image);
 	}
 	globfree(&paths);
+	return 0;
 }
 
 /* A path of ours counts for a target in another root only if the target maps that very file. */
@@ -358,7 +385,7 @@ static int add_path(struct files *files, const char *path, struct images *found,
 	else if (root_fd >= 0 && !found->count)
 		add_if_mapped(files, path, found);
 	else if (root_fd < 0 && is_glob(path))
-		add_glob(files, path, found);
+		result = add_glob(files, path, found, err) ?: result;
 	if (result == -ENOENT && root_fd >= 0)
 		error_set(err, ENOENT,
 			  "%s does not exist in the root of process %d; give the path that it "
@@ -436,7 +463,7 @@ static int add_any_name(struct files *files, const char *name, struct images *fo
 		result = add_short_name(files, arena_printf(&files->arena, "lib%s", name), found,
 					err);
 	if (!result && !found->count && is_glob(name))
-		add_glob(files, name, found);
+		result = add_glob(files, name, found, err);
 	if (!result && !found->count && !has_target(files->options))
 		result = add_mapped(files, name_matches, name, false, found, err);
 	if (!result && !found->count)

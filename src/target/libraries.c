@@ -1,7 +1,7 @@
 #include "target/libraries.h"
 
 #include <ctype.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,11 +56,13 @@ bool libraries_at(struct libraries *libraries, const char *path, struct images *
 	int fd = open_regular_file(libraries->root_fd, path);
 	struct error ignored;
 	struct image *image;
+	int result = fd < 0 ? fd
+			    : image_set_adopt(libraries->set, fd, path, libraries->root_fd, false,
+					      &image, &ignored);
 
-	if (fd < 0 ||
-	    image_set_adopt(libraries->set, fd, path, libraries->root_fd, false, &image,
-			    &ignored) ||
-	    image->arch != libraries->arch)
+	if (result == -ENOMEM)
+		out_of_memory();
+	if (result || image->arch != libraries->arch)
 		return false;
 	images_add(found, image);
 	return true;

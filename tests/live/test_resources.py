@@ -53,7 +53,7 @@ def test_disk_is_full_for_every_writer(t):
     traced = ["-o", "disk/out", "--", actor, "fire", 3]
     t.sdtrace("record", "-o", "made.sdt", "actor:hit", *traced[2:])
     for args in [*(["attach", "-f", form, "actor:hit", *traced]
-                   for form in ("json", "folded", "flamegraph", "pprof", "perfetto", "openmetrics")),
+                   for form in "json folded flamegraph pprof perfetto openmetrics".split()),
                  ["attach", "--count-by", "pid", "actor:hit", *traced],
                  ["record", "actor:hit", *traced],
                  ["run", "-e", "actor:hit { @ = count(); }", *traced],
