@@ -123,7 +123,7 @@ static uint64_t first_to_show(const struct explained_image *image, const struct 
 	size_t count = 0, size = 1;
 	struct range range;
 
-	if (site->named_address < site->address &&
+	if (!site->relay_role && site->named_address < site->address &&
 	    (site->kind == SITE_ENTRY || site->uses_trampoline) &&
 	    site->address - site->named_address < 4 * (uint64_t)MOST_LINES)
 		return site->named_address;
@@ -369,8 +369,8 @@ void explainer_add_site(struct explainer *explainer, const struct site *site, st
 	add_instructions(explainer, image, site, out);
 	for (size_t i = 0; i < site->argument_count; i++)
 		add_argument(site, &site->arguments[i], out);
-	if (site->kind == SITE_RETURN)
+	if (site->kind == SITE_RETURN && !site->is_silent)
 		add_argument(site, &site->retval, out);
-	if (check_no_op(site, out))
+	if (check_no_op(site, out) && !site->relay_role)
 		add_line(explainer, image, site, out);
 }

@@ -60,6 +60,8 @@ static int trace_with_tracefs(struct trace *trace, struct error *err)
 
 	trace->is_misused = result && options->backend == BACKEND_TRACEFS;
 	if (!result)
+		result = selection_drop_relayed(&trace->selection, err);
+	if (!result)
 		result = live_tracefs_new(&trace->selection, &options->tracer, &live, err);
 	if (!result && options->dry_run) {
 		result = report_dry_run(trace);

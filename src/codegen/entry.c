@@ -300,6 +300,11 @@ static void admit_hit(struct generator *g, struct label *ignored)
 		emit_number(as, HELD, g->only_tap->cookie);
 	} else {
 		emit_helper(as, BPF_FUNC_get_attach_cookie);
+		if (g->plan->layout->has_relays) {
+			emit_move(as, R1, CONTEXT);
+			emit_move(as, R2, R0);
+			emit_call(as, "relay_admit");
+		}
 		emit_move(as, HELD, R0);
 		emit_extend(as, R0, 4, false);
 		emit_jump_if_number(as, BPF_JEQ, R0, 0, ignored);

@@ -51,6 +51,7 @@ struct plan_layout {
 	uint32_t state_words, state_capacity;
 	size_t handlers_planned;
 	unsigned int generation; /* how often sites were added */
+	bool has_relays;
 	struct arena arena;
 };
 

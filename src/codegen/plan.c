@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/cstring.h"
+#include "bpf/relay.h"
 #include "codegen/route.h"
 #include "script/script.h"
 
@@ -102,7 +103,7 @@ static int add_group(struct plan *plan, struct scratch_area *area, struct packin
 				vec_push(&group->taps, { tap->site, tap->cookie | number });
 		}
 	}
-	if (group->taps.count == 1 && !packing->has_silent_taps)
+	if (group->taps.count == 1 && !packing->has_silent_taps && !plan->layout->has_relays)
 		g.only_tap = group->taps.items;
 	g.as.program = &group->program;
 	gen_tap_program(&g, slices, count);
@@ -155,6 +156,16 @@ static int pack_route(struct plan *plan, struct scratch_area *area, struct packi
 	return 0;
 }
 
+static void add_relay_notes(struct plan *plan)
+{
+	plan->layout->has_relays = true;
+	vec_push(&plan->maps, { .name = "relay_notes",
+				.type = BPF_MAP_TYPE_LRU_HASH,
+				.key_size = sizeof(struct relay_key),
+				.value_size = sizeof(uint64_t),
+				.max_entries = RELAY_NOTES });
+}
+
 static int add_groups(struct plan *plan, struct scratch_area *area, struct error *err)
 {
 	struct packing packing = { 0 };
@@ -163,6 +174,8 @@ static int add_groups(struct plan *plan, struct scratch_area *area, struct error
 
 	area->first_binding = plan->bindings.count;
 	routes_build(plan, &routes);
+	if (routes.has_relays && !plan->layout->has_relays)
+		add_relay_notes(plan);
 	table_for_each(entry, &routes.routes)
 		status = status ?: pack_route(plan, area, &packing, entry->value, err);
 	if (!status && (packing.slices.count || routes.silent_taps.count)) {

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/compare.h"
+#include "bpf/relay.h"
 #include "bpf/stack.h"
 
 struct operand site_operand(const struct site *site, unsigned int fetch)
@@ -23,11 +24,21 @@ struct operand site_operand(const struct site *site, unsigned int fetch)
 	return operand;
 }
 
+/* The low half of the site's cookie, but for the variant. */
+static uint32_t relay_of(const struct site *site)
+{
+	if (!site->relay_role)
+		return 0;
+	return (uint32_t)site->relay_number << RELAY_NUMBER_SHIFT | site->relay_role
+									    << RELAY_ROLE_SHIFT;
+}
+
 static int compare_places(const struct site *a, const struct site *b)
 {
 	return COMPARE(a->image->inode, b->image->inode) ?:
 	       COMPARE((uintptr_t)a->image, (uintptr_t)b->image) ?:
-	       COMPARE(a->offset, b->offset) ?: COMPARE(a->uses_trampoline, b->uses_trampoline);
+	       COMPARE(a->offset, b->offset) ?: COMPARE(a->uses_trampoline, b->uses_trampoline) ?:
+	       COMPARE(relay_of(a), relay_of(b));
 }
 
 /* At one place: the script's order, but an entry before a return, and silent sites last. */
@@ -151,7 +162,7 @@ static void add_tap(struct routes *routes, const struct plan *plan, size_t first
 		    struct buffer *key)
 {
 	const struct binding *bindings = &plan->bindings.items[first];
-	struct tap tap = { bindings->site, (uint64_t)first << 32 };
+	struct tap tap = { bindings->site, (uint64_t)first << 32 | relay_of(bindings->site) };
 	struct variant *variant;
 	size_t audible = 0;
 
@@ -160,6 +171,7 @@ static void add_tap(struct routes *routes, const struct plan *plan, size_t first
 		if (!tap.site->semaphore_offset && bindings[i].site->semaphore_offset)
 			tap.site = bindings[i].site;
 	}
+	routes->has_relays |= tap.site->relay_role;
 	if (!audible) {
 		vec_push(&routes->silent_taps, tap);
 		return;

@@ -9,7 +9,7 @@
 
 struct variant {
 	size_t first_binding; /* of one of its taps, which stands for all */
-	VEC(struct tap) taps; /* cookies have only their high half so far */
+	VEC(struct tap) taps; /* cookies lack the variant so far */
 };
 
 /* One of the handlers that a route runs. */
@@ -31,6 +31,7 @@ struct route {
 struct routes {
 	struct table routes; /* struct route, by its handlers */
 	VEC(struct tap) silent_taps;
+	bool has_relays;
 	struct arena arena;
 };
 

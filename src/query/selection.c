@@ -13,8 +13,10 @@
 static struct table_entry *intern_place(struct selection *selection, const struct site *site)
 {
 	struct buffer *out = &selection->place;
-	uint64_t place[] = { (uintptr_t)site->image, site->offset, site->named_address, site->kind,
-			     site->is_silent };
+	uint64_t place[] = { (uintptr_t)site->image, site->offset,
+			     site->named_address,    site->kind,
+			     site->is_silent,	     site->relay_number,
+			     site->uses_trampoline };
 
 	out->length = 0;
 	buffer_add(out, place, sizeof(place));
@@ -187,6 +189,41 @@ int selection_init(struct selection *selection, const struct query *query, struc
 	if (!result)
 		result = selection_extend(selection, NULL, err);
 	return result ? result : selection_check_keys(selection, err);
+}
+
+static bool is_relayed(const struct selection *selection, const struct table *names,
+		       const struct site *site)
+{
+	return site->relay_number ||
+	       (selection->times_functions && table_get(names, site->name, strlen(site->name)));
+}
+
+int selection_drop_relayed(struct selection *selection, struct error *err)
+{
+	struct table names = { 0 };
+	size_t kept = 0, dropped;
+
+	vec_for_each(choice, &selection->choices) {
+		const char *name = choice->site->name;
+
+		if (choice->site->relay_number)
+			table_intern(&names, name, strlen(name))->value = choice->site;
+	}
+	vec_for_each(choice, &selection->choices)
+		if (!is_relayed(selection, &names, choice->site))
+			selection->choices.items[kept++] = *choice;
+	selection->choices.count = kept;
+	dropped = names.entries.count;
+	if (dropped)
+		error_set(err, ENOTSUP,
+			  "only the BPF backend can follow the tail call that ends %s; probe the "
+			  "return of its callee or of a caller",
+			  (const char *)names.entries.items->key);
+	if (dropped && kept)
+		notice("%zu function%s left out: %s", dropped, dropped == 1 ? "" : "s",
+		       err->message);
+	table_free(&names);
+	return dropped && !kept ? -ENOTSUP : 0;
 }
 
 void selection_release(struct selection *selection)

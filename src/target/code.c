@@ -29,6 +29,13 @@ struct file_code *code_new(struct image *image)
 	return code;
 }
 
+struct file_code *code_of(struct table *codes, struct image *image)
+{
+	struct table_entry *entry = table_intern(codes, &image, sizeof(struct image *));
+
+	return entry->value = entry->value ?: code_new(image);
+}
+
 void code_free(struct file_code *code)
 {
 	if (!code)

@@ -43,6 +43,8 @@ struct file_code {
 };
 
 struct file_code *code_new(struct image *image);
+/* The same, made once for each image and kept in a table. */
+struct file_code *code_of(struct table *codes, struct image *image);
 void code_free(struct file_code *code);
 
 /* The bytes at an address, if they are all in an executable segment. */

@@ -303,3 +303,8 @@ bool is_self_contained(struct hazards *hazards, const struct body *body)
 	return !reach.hazard && !reach.is_open && !reach.is_ornate &&
 	       !is_filtered(hazards, body->code->image);
 }
+
+bool switches_stack(const struct body *body)
+{
+	return summarise(body)->switches_stack;
+}

@@ -4,10 +4,11 @@
 #include "target/files.h"
 #include "target/function_body.h"
 
-/* What is known of the target and the kernel. It starts zeroed, with the first two set. */
+/* What is known of the target and the kernel. It starts zeroed, with the first three set. */
 struct hazards {
 	const struct target_options *options;
 	struct files *files;
+	struct table *codes; /* for code_of() */
 
 	bool knows_kernel, knows_target;
 	bool kernel_filters_trampoline;
@@ -23,3 +24,6 @@ const char *hazard_of_trampoline(struct hazards *hazards, const struct body *bod
 
 /* Whether all that the function can run is known, near, and plainly harmless. */
 bool is_self_contained(struct hazards *hazards, const struct body *body);
+
+/* Whether it may return on another stack than it was called on. */
+bool switches_stack(const struct body *body);

@@ -6,13 +6,14 @@
  *  - at a tail call, where the stack is as at the entry, and the return is another function's;
  *  - for the whole function, if its return instructions do not tell of all its returns and no
  *    others.
+ *
+ * Where it would do harm at a tail call, function_relay.c probes the callee's return instructions.
  */
 #include "target/function_return.h"
 
 #include "target/function_entry.h"
 #include "target/function_match.h"
-
-#define RESULT_REGISTERS 1U
+#include "target/function_relay.h"
 
 static const char *place_at_entry(const struct hazards *hazards, const struct body *body,
 				  const char *why, struct exits *exits)
@@ -21,62 +22,10 @@ static const char *place_at_entry(const struct hazards *hazards, const struct bo
 				     .is_trampoline = true };
 	struct entry entry;
 
-	exits->count = 0;
 	if (!entry_place(body, &needs, &entry))
 		return entry.why;
-	vec_push(exits, { entry.address, true, why, 0 });
-	return NULL;
-}
-
-/* The kernel refuses retaa, but the instruction before it will do if it always comes first. */
-static bool add_return(const struct body *body, const struct instruction *at, struct exits *exits)
-{
-	if (at->probing != PROBING_REFUSED) {
-		vec_push(exits,
-			 { at->address, false, "a return instruction needs no trampoline", 0 });
-		return true;
-	}
-	if (at->address == body->entry || at[-1].address + at[-1].size != at->address ||
-	    !at[-1].is_quiet || at[-1].written & RESULT_REGISTERS ||
-	    at[-1].probing == PROBING_REFUSED ||
-	    body_jumps_to(body, (struct range){ at->address, at->address + 1 }))
-		return false;
-	vec_push(exits, { at[-1].address, false,
-			  "the kernel cannot probe the return instruction that follows",
-			  -at[-1].sp_change });
-	return true;
-}
-
-/* NULL, or why probes on its ways out would not see exactly its returns. */
-static const char *find_exits(const struct body *body, bool is_go, struct exits *exits)
-{
-	if (!body->is_sound)
-		return "its instructions cannot all be decoded";
-	if (body->falls_through && !is_go)
-		return "it runs on into the next function";
-	vec_for_each(at, &body->instructions) {
-		enum jump_kind kind;
-
-		if (at->transfer == TRANSFER_RETURN && !add_return(body, at, exits))
-			return "the kernel cannot probe one of its return instructions";
-		if (at->transfer != TRANSFER_JUMP && at->transfer != TRANSFER_BRANCH)
-			continue;
-		/* Go's compiler jumps through a register only for a switch. */
-		kind = is_go && !at->target ? JUMP_INSIDE : body_classify(body, at);
-		if (kind == JUMP_INSIDE)
-			continue;
-		if (kind == JUMP_UNCERTAIN || at->transfer == TRANSFER_BRANCH ||
-		    at->probing == PROBING_REFUSED)
-			return "it may leave by a jump";
-		vec_push(exits, { at->address, true,
-				  "a tail call returns from another function, in which nothing can "
-				  "be harmed by a trampoline",
-				  0 });
-	}
-	if (!is_go &&
-	    code_is_entered(body->code, (struct range){ body->entry + 1, body->parts[0].end },
-			    body->parts, body->part_count))
-		return "another function shares its return instructions";
+	exits->count = 0;
+	vec_push(exits, { body->code->image, entry.address, why, .uses_trampoline = true });
 	return NULL;
 }
 
@@ -102,8 +51,9 @@ static const char *check_tail_calls(struct hazards *hazards, const struct body *
 		if (hazard)
 			return arena_printf(
 				&body->code->arena,
-				"it ends by jumping to %s, so only a trampoline can see it "
-				"return; but %s; probe the return of that function or "
+				"it ends by jumping to %s, whose returns cannot all be probed, so "
+				"only a trampoline can see it return; but %s; probe the return of "
+				"that function or "
 				"of a caller%s",
 				name_of_callee(body, jump), hazard,
 				is_go ? "" : ", or take the risk with --unsafe");
@@ -111,28 +61,12 @@ static const char *check_tail_calls(struct hazards *hazards, const struct body *
 	return NULL;
 }
 
-const char *exits_place(struct hazards *hazards, const struct body *body, bool is_go,
-			struct exits *exits)
+static const char *place_for_whole(struct hazards *hazards, const struct body *body, bool is_go,
+				   const char *problem, struct exits *exits)
 {
 	struct arena *arena = &body->code->arena;
-	const char *problem, *hazard = NULL;
+	const char *hazard = NULL;
 
-	exits->count = 0;
-	problem = find_exits(body, is_go, exits);
-	if (!problem && !exits->count)
-		return "it never returns; probe its entry with uprobe:";
-	if (!problem && !is_go && body->code->image->arch != &arch_aarch64 &&
-	    is_self_contained(hazards, body)) {
-		if (!place_at_entry(
-			    hazards, body,
-			    "a trampoline is cheapest, and all that the function runs is known "
-			    "to be safe with one",
-			    exits))
-			return NULL;
-		find_exits(body, is_go, exits);
-	}
-	if (!problem)
-		return check_tail_calls(hazards, body, is_go, exits);
 	if (is_go)
 		return arena_printf(arena, "%s, and a trampoline would crash Go; probe a caller",
 				    problem);
@@ -145,4 +79,30 @@ const char *exits_place(struct hazards *hazards, const struct body *body, bool i
 				    problem, hazard);
 	return place_at_entry(hazards, body,
 			      arena_printf(arena, "%s, so it takes a trampoline", problem), exits);
+}
+
+static bool place_cheaply(struct hazards *hazards, const struct body *body, struct exits *exits)
+{
+	return body->code->image->arch != &arch_aarch64 && is_self_contained(hazards, body) &&
+	       !place_at_entry(hazards, body,
+			       "a trampoline is cheapest, and all that the function runs is known "
+			       "to be safe with one",
+			       exits);
+}
+
+const char *exits_place(struct hazards *hazards, const struct body *body, bool is_go,
+			struct exits *exits)
+{
+	const char *problem = exits_find(body, is_go, exits);
+
+	if (problem)
+		return place_for_whole(hazards, body, is_go, problem, exits);
+	if (!exits->count)
+		return "it never returns; probe its entry with uprobe:";
+	if (exits->has_branch)
+		problem = place_for_whole(hazards, body, is_go, "it may leave by a jump", exits);
+	else if (is_go || !place_cheaply(hazards, body, exits))
+		problem = check_tail_calls(hazards, body, is_go, exits);
+	/* Go moves stacks, and with them the place under which a relay keeps its note. */
+	return problem && !is_go && relay_tail_calls(hazards, body, exits) ? NULL : problem;
 }

@@ -127,6 +127,17 @@ static void add_entry(struct siting *siting)
 		       site->name);
 }
 
+/* The same whenever the function is named. 0 if the numbers have run out. */
+static uint16_t relay_number(struct siting *siting)
+{
+	struct table *numbers = &siting->search->target->relayed;
+	uint64_t key[] = { (uintptr_t)siting->code, siting->function->address };
+	const struct table_entry *entry = table_intern(numbers, key, sizeof(key));
+	size_t number = entry - numbers->entries.items + 1;
+
+	return number < RELAY_MOST_FUNCTIONS ? number : 0;
+}
+
 static void add_returns(struct siting *siting)
 {
 	const char *problem = exits_place(&siting->search->target->hazards, &siting->body,
@@ -135,6 +146,7 @@ static void add_returns(struct siting *siting)
 			      .arguments = &siting->signature.retval,
 			      .argument_count = 1 };
 	const struct argument_type *type = siting->retval.items[0].type;
+	uint16_t number = 0;
 	struct error err;
 
 	if (type && type->is_float) {
@@ -144,13 +156,20 @@ static void add_returns(struct siting *siting)
 	}
 	if (!problem && argument_list_apply(&siting->retval, &typed, &err))
 		problem = err.message;
+	if (!problem && siting->exits.is_relayed && !(number = relay_number(siting)))
+		problem = "too many of the functions end in tail calls; probe fewer";
 	if (problem)
 		return refuse(siting, problem);
 	vec_for_each(exit, &siting->exits) {
 		struct site *site = add_site(siting, exit->address, exit->why);
 		const struct arch *arch = site->image->arch;
 
+		site->image = exit->image;
+		image_offset_of(site->image, site->address, &site->offset);
 		site->uses_trampoline = exit->uses_trampoline;
+		site->relay_number = number;
+		site->relay_role = exit->relay_role;
+		site->is_silent = exit_is_silent(exit);
 		/* By the time of a trampoline, x86 has popped the return address. */
 		site->sp_change = exit->uses_trampoline && arch != &arch_aarch64 ? arch->word_size
 										 : exit->sp_change;
@@ -389,17 +408,11 @@ static void take_list(struct siting *siting)
 			siting->least_count = i + 1;
 }
 
-static struct file_code *code_of(struct target *target, struct image *image)
-{
-	struct table_entry *entry = table_intern(&target->codes, &image, sizeof(struct image *));
-
-	return entry->value = entry->value ?: code_new(image);
-}
-
 int function_find_sites(struct search *search, struct image *image, struct error *err)
 {
 	struct target *target = search->target;
-	struct siting siting = { search, target->options, &target->arena, code_of(target, image),
+	struct siting siting = { search, target->options, &target->arena,
+				 code_of(&target->codes, image),
 				 .types = { .arch = image->arch, .arena = &target->arena } };
 	size_t first = search->sites.count;
 
@@ -413,6 +426,7 @@ int function_find_sites(struct search *search, struct image *image, struct error
 	}
 	target->hazards.options = target->options;
 	target->hazards.files = target->files;
+	target->hazards.codes = &target->codes;
 	take_list(&siting);
 	if (search->spec.name)
 		add_named(&siting);

@@ -57,7 +57,10 @@ struct site {
 	 * A return site with this set is a kernel uretprobe; without, it is a return instruction.
 	 */
 	bool uses_trampoline;
-	/* Attached only to raise its semaphore: no code runs and no hit is counted. */
+	/* A return that may come after a tail call: see bpf/relay.h. Else both are 0. */
+	uint16_t relay_number; /* of the function, on all its return sites */
+	uint8_t relay_role;
+	/* Attached only for its semaphore or its relay role: no code runs and no hit is counted. */
 	bool is_silent;
 	/* In Go code, the register that holds the goroutine, which may change threads; else 0. */
 	int16_t task_register;

@@ -31,6 +31,7 @@ void target_free(struct target *target)
 	table_for_each(entry, &target->codes)
 		code_free(entry->value);
 	table_free(&target->codes);
+	table_free(&target->relayed);
 	files_free(target->files);
 	signatures_free(&target->signatures);
 	arena_free(&target->arena);

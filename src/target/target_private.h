@@ -11,7 +11,8 @@ struct target {
 	struct arena arena; /* holds the sites */
 	struct files *files;
 	struct signatures signatures;
-	struct table codes; /* an image's address to its struct file_code */
+	struct table codes;   /* an image's address to its struct file_code */
+	struct table relayed; /* the set of functions that have a relay number, in its order */
 	struct hazards hazards;
 };
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from harness import LIBC, Program, cases, equal, only_on
+from harness import LIBC, LIBSTDCXX, Program, cases, equal, host_only, only_on
 
 SOURCE = "function/returns.c"
 HARDENED = {"x86_64": "-O2 -fcf-protection -pthread",
@@ -16,6 +16,11 @@ STRIPPED = Program(SOURCE, flags="-O2 -pthread -rdynamic -s")
 WITH_RETAA = Program(SOURCE, arch="aarch64",
                      flags="-O2 -pthread -march=armv8.3-a -mbranch-protection=pac-ret")
 THROWS = Program("function/throws.cc", flags="-O2 -g -static-libstdc++ -static-libgcc")
+TAIL_LIBRARY = Program("function/tail_calls.cc", name="libtail.so", flags="-O2 -DAS_LIBRARY -shared -fPIC")
+# Optimising for size, clang makes a tail call conditional.
+TAIL_CALLS = {compiler: Program("function/tail_calls.cc", compiler=compiler, flags=f"{level} -ltail",
+                                needs=[TAIL_LIBRARY, LIBSTDCXX])
+              for compiler, level in (("g++", "-O2"), ("clang++", "-Os"))}
 GO = Program("function/goroutines.go")
 GO_STRIPPED = Program("function/goroutines.go", flags="'-ldflags=-s -w'")
 # Only without swapcontext may a trampoline pass through code that cannot be examined.
@@ -55,13 +60,39 @@ def test_tail_call_by_pointer(t):
     equal(*returned(t, t.copy(NO_COROUTINES), "tail_by_pointer", "tail_by_pointer"))
 
 
+@cases(TAIL_CALLS)
+def test_tail_calls_that_a_trampoline_would_break(t, fixture):
+    program, names = t.copy(fixture), ["direct", "chain", "plt", "trampoline"]
+    result = t.attach(*(f"uretprobe:{program}:{name}" for name in [*names, "recursive"]), "--",
+                      program)
+    printed = [line for line in result.stdout.splitlines() if line.split()[0] in names]
+    equal([f"{event['probe'].split(':')[2]} {event['retval']}" for event in result.events],
+          printed + [f"recursive {depth}" for depth in range(1, 301)])
+    equal(result.summary["hits"], len(result.events))
+
+
+def test_tail_call_into_a_coroutine(t):
+    program = t.copy(RETURNS)
+    equal(*returned(t, program, "ends_by_yielding", "yields"))
+    result = t.attach("--latency", f"uprobe:{program}:ends_by_yielding", "--", program, "yields")
+    equal(result.aggregates[0]["count"], 1)
+
+
+@host_only
+def test_tail_call_that_uses_the_return_address(t):
+    program = t.copy(RETURNS)
+    result = t.attach("uretprobe:libc:_setjmp", "--", program, "jumps")
+    equal(result.stdout.split(), ["0", "2", "4", "6"])
+    equal([event["retval"] for event in result.events], [0] * 9)  # one is made before main()
+    assert "BPF backend" in t.sdtrace("attach", "--backend", "tracefs", "uretprobe:libc:_setjmp",
+                                      "--", program, status=1).stderr
+
+
 def test_unsafe_tail_calls_are_refused(t):
     program = t.copy(RETURNS)
-    assert "swapcontext" in refusal(t, f"uretprobe:{program}:ends_by_yielding", program)
     probe = f"uretprobe:{program}:tail_by_pointer"
     assert "switches stacks" in refusal(t, probe, program)
     equal(len(t.attach("--unsafe", probe, "--", program, "tail_by_pointer").events), 8)
-    assert "__sigsetjmp" in refusal(t, "uretprobe:libc:_setjmp", program)
     assert "never returns" in refusal(t, "uretprobe:libc:exit", program)
 
 
@@ -82,7 +113,7 @@ def test_exceptions(t):
     program = t.copy(THROWS)
     equal(returned(t, program, "app::middle")[0], [1, 3])
     equal(*returned(t, program, "app::catches"))
-    assert "__cxa_throw" in refusal(t, f"uretprobe:{program}:app::forwards", program)
+    equal(returned(t, program, "app::forwards")[0], [2])
 
 
 @only_on("host")

@@ -1,0 +1,38 @@
+/*
+ * The return of a function that has made a tail call, seen without a trampoline. A note, kept under
+ * the stack pointer of the call, goes from the function to its callee, and a return instruction of
+ * the callee is a hit only if it finds one. An exception leaves its note behind; the next call to
+ * enter there sees that it was not handed that note, and drops it.
+ *
+ * What a probe does with the note is in the low half of its cookie, above the variant.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define RELAY_NOTES 65536
+
+#define RELAY_ROLE_SHIFT 12
+#define RELAY_ROLE_MASK 0x3f
+#define RELAY_NUMBER_SHIFT 18
+#define RELAY_MOST_FUNCTIONS (1 << (32 - RELAY_NUMBER_SHIFT))
+
+/* One action, and any of the flags. */
+enum relay_role {
+	RELAY_START = 1, /* the function's own tail call */
+	RELAY_CANCEL,	 /* that was a branch, and it was not taken */
+	RELAY_PASS_ON,	 /* a callee's tail call */
+	RELAY_KEEP,	 /* that was a branch, and it was not taken */
+	RELAY_RETURN,
+	RELAY_ACTION = 7,
+
+	RELAY_ENTRY = 8,	 /* of a callee; it comes before the action */
+	RELAY_POPPED_4 = 1 << 4, /* at a trampoline, x86 has popped the return address */
+	RELAY_POPPED_8 = 2 << 4,
+};
+
+/* Of the "relay_notes" map, whose values are 64 bits: whether the note is between two functions. */
+struct relay_key {
+	uint64_t sp;
+	uint32_t process, number;
+};

@@ -1,0 +1,168 @@
+/*
+ * A call through the PLT is followed to every definition in the target's files: a probe in one
+ * that the loader has not chosen finds no note, and so does no harm.
+ */
+#include "target/function_relay.h"
+
+#include <string.h>
+
+#include "target/function_entry.h"
+
+#define MOST_CALLEES 32
+#define KEEPS_NOTE "it follows a tail call, and is no hit itself"
+
+struct relay {
+	struct hazards *hazards;
+	const struct body *own;
+	struct exits *out;
+	struct callee {
+		struct file_code *code;
+		uint64_t address;
+	} callees[MOST_CALLEES];
+	size_t callee_count;
+};
+
+/* Two probes in one place would run in no known order, so their roles are joined. */
+static void add_role(struct relay *relay, struct exit wanted)
+{
+	uint8_t action = wanted.relay_role & RELAY_ACTION;
+
+	vec_for_each(exit, relay->out) {
+		if (!exit->relay_role || exit->image != wanted.image ||
+		    exit->address != wanted.address ||
+		    exit->uses_trampoline != wanted.uses_trampoline)
+			continue;
+		/* What follows a branch may be another way out, which makes these two needless. */
+		if (action && action != RELAY_CANCEL && action != RELAY_KEEP) {
+			exit->relay_role = (exit->relay_role & ~RELAY_ACTION) | wanted.relay_role;
+			exit->why = wanted.why;
+		}
+		return;
+	}
+	vec_push(relay->out, wanted);
+}
+
+static bool add_callee(struct relay *relay, struct file_code *code, uint64_t address)
+{
+	struct range range;
+
+	for (size_t i = 0; i < relay->callee_count; i++)
+		if (relay->callees[i].code == code && relay->callees[i].address == address)
+			return true;
+	/* Where tail calls come back to the function, one instruction returns for many calls. */
+	if (relay->callee_count == MOST_CALLEES || !code_range_at(code, address, &range) ||
+	    range.start != address || (code == relay->own->code && address == relay->own->entry))
+		return false;
+	relay->callees[relay->callee_count++] = (struct callee){ code, address };
+	return true;
+}
+
+static bool add_definitions(struct relay *relay, struct image *caller, const char *name)
+{
+	struct hazards *hazards = relay->hazards;
+	struct images images = { 0 };
+	bool is_found = false, is_whole = true;
+	struct error ignored;
+
+	images_add(&images, caller);
+	if (has_target(hazards->options))
+		files_mapped(hazards->files, false, &images, &ignored);
+	vec_for_each(image, &images) {
+		struct symbols symbols = (*image)->arch == caller->arch ? image_symbols(*image)
+									: (struct symbols){ 0 };
+
+		vec_for_each(symbol, &symbols) {
+			if (symbol->binding == STB_LOCAL || strcmp(symbol->name, name) != 0)
+				continue;
+			is_found = true;
+			is_whole &=
+				symbol->type == STT_FUNC &&
+				add_callee(relay, code_of(hazards->codes, *image), symbol->address);
+		}
+	}
+	vec_free(&images);
+	return is_found && is_whole;
+}
+
+static bool hand_over(struct relay *relay, const struct body *body, const struct instruction *jump)
+{
+	const char *import = code_import_of(body->code, jump);
+	struct image *image = body->code->image;
+	bool is_own = body == relay->own;
+	const struct instruction *next = body_at(body, jump->address + jump->size);
+
+	add_role(relay, (struct exit){ image, jump->address, KEEPS_NOTE,
+				       .relay_role = is_own ? RELAY_START : RELAY_PASS_ON });
+	if (jump->transfer == TRANSFER_BRANCH) {
+		if (!next || next->probing == PROBING_REFUSED)
+			return false;
+		add_role(relay, (struct exit){ image, next->address, KEEPS_NOTE,
+					       .relay_role = is_own ? RELAY_CANCEL : RELAY_KEEP });
+	}
+	return import ? add_definitions(relay, image, import)
+		      : jump->target && add_callee(relay, body->code, jump->target);
+}
+
+static bool add_exit(struct relay *relay, const struct body *body, struct exit exit)
+{
+	const struct instruction *at = body_at(body, exit.address);
+	const struct arch *arch = exit.image->arch;
+
+	if (exit.uses_trampoline &&
+	    (at->transfer == TRANSFER_BRANCH || hazard_of_trampoline(relay->hazards, body, at)))
+		return hand_over(relay, body, at);
+	if (body == relay->own) {
+		vec_push(relay->out, exit);
+		return true;
+	}
+	exit.why = "it returns for the function, if that has jumped here";
+	exit.relay_role = RELAY_RETURN;
+	if (exit.uses_trampoline && arch != &arch_aarch64)
+		exit.relay_role |= arch->word_size == 4 ? RELAY_POPPED_4 : RELAY_POPPED_8;
+	add_role(relay, exit);
+	return !exit.sp_change;
+}
+
+static bool add_exits(struct relay *relay, const struct body *body)
+{
+	struct exits found = { 0 };
+	bool is_whole = !exits_find(body, false, &found);
+
+	vec_for_each(exit, &found)
+		is_whole = is_whole && add_exit(relay, body, *exit);
+	vec_free(&found);
+	return is_whole;
+}
+
+static bool add_entry(struct relay *relay, const struct body *body)
+{
+	struct entry_needs needs = { .is_exact = relay->hazards->options->exact_site,
+				     .is_trampoline = true };
+	struct entry entry;
+
+	if (!entry_place(body, &needs, &entry) || switches_stack(body) ||
+	    body_jumps_to(body, (struct range){ body->entry, body->entry + 1 }))
+		return false;
+	add_role(relay, (struct exit){ body->code->image, entry.address, KEEPS_NOTE,
+				       .relay_role = RELAY_ENTRY });
+	return true;
+}
+
+bool relay_tail_calls(struct hazards *hazards, const struct body *body, struct exits *exits)
+{
+	struct relay relay = { .hazards = hazards, .own = body, .out = exits };
+	struct body callee = { 0 };
+	bool is_whole, can_return = false;
+
+	exits->count = 0;
+	exits->is_relayed = true;
+	is_whole = add_exits(&relay, body);
+	for (size_t i = 0; is_whole && i < relay.callee_count; i++) {
+		body_read(&callee, relay.callees[i].code, relay.callees[i].address, 0);
+		is_whole = add_entry(&relay, &callee) && add_exits(&relay, &callee);
+	}
+	body_free(&callee);
+	vec_for_each(exit, exits)
+		can_return |= !exit_is_silent(exit);
+	return is_whole && can_return;
+}
