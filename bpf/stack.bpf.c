@@ -318,7 +318,7 @@ ALWAYS_INLINE uint64_t copy_range(uint8_t *to, struct stack_range *range, uint64
 	KEEP_CHECKS(size);
 	if (size > room)
 		size = room;
-	if (bpf_copy_from_user(to, size, (void *)range->start))
+	if (!read_user(to, size, range->start))
 		size = 0;
 	range->end = range->start + size;
 	return size;

@@ -5,6 +5,7 @@
 #include "bpf/stack_walker.h"
 
 #define VM_EXEC 4
+#define VM_MAYSHARE 0x80
 #define MAX_PATH_DEPTH 128
 
 uint64_t current_pid_tgid(void);
@@ -124,8 +125,12 @@ VERIFIED_ONCE(2) long stack_find_region(uint64_t slot, uint64_t address)
 	if (!(walker->mapping_flags & VM_EXEC) || code->end > FRAME_OFFSET_MASK)
 		return WALK_NOT_CODE;
 	offset = walker->mapping_offset;
-	/* Tables and the rule cache have 32 bits for an offset. */
-	if (code->key.kind != CODE_FILE || (offset + code->end - code->start) >> 32)
+	/*
+	 * Loaders map privately: shared code is a JIT compiler's, which writes it through another
+	 * mapping. Tables and the rule cache have 32 bits for an offset.
+	 */
+	if (code->key.kind != CODE_FILE || walker->mapping_flags & VM_MAYSHARE ||
+	    (offset + code->end - code->start) >> 32)
 		offset = describe_anonymous(walker);
 	id = bpf_map_lookup_elem(&stack_files, &code->key);
 	if (id) {

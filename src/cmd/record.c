@@ -11,9 +11,7 @@ static int open_recording(const struct options *options, const struct selection 
 		.wall_offset_ns = options->sink.wall_offset_ns,
 		.has_stacks = options->query.has_stack,
 		.has_lines = options->tracer.with_lines,
-		.next_raw_file =
-			options->query.stack_mode == STACK_MODE_RAW ? stacks_next_raw_file : NULL,
-		.stacks = stacks,
+		.raw_stacks = options->query.stack_mode == STACK_MODE_RAW ? stacks : NULL,
 	};
 	int result = recorder_open(&recorder, sink, err);
 

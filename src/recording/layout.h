@@ -15,6 +15,8 @@
 #define RECORDING_MAGIC "\x89SDTRACE"
 #define RECORDING_MAGIC_SIZE 8
 #define RECORDING_MAJOR 1
+/* A reader of version 1 would skip the edits, and show no stacks. */
+#define RECORDING_MAJOR_WITH_EDITS 2
 #define RECORDING_MINOR 1
 #define RECORDING_HEADER_SIZE (RECORDING_MAGIC_SIZE + 2)
 
@@ -31,6 +33,7 @@ enum record_kind {
 	RECORD_STACK = 5,
 	RECORD_FILE = 6,
 	RECORD_END = 7,
+	RECORD_FUNCTION = 8,
 };
 
 enum record_flag {
@@ -43,6 +46,7 @@ enum record_flag {
 	EVENT_HAS_SAMPLE = 4,
 	EVENT_HAS_TASK = 8,
 	EVENT_HAS_FRAME = 16,
+	EVENT_HAS_EDITS = 32,
 
 	VALUE_KIND_MASK = 0x3f,
 	VALUE_IS_TRUNCATED = 0x80,

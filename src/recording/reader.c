@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "recording/edits.h"
 #include "recording/layout.h"
 #include "recording/records.h"
 #include "script/type.h"
@@ -21,6 +22,7 @@ struct reader {
 
 	struct event last; /* whose time and thread the next event builds on */
 	struct buffer comm;
+	struct edits edits;
 	struct value values[MAX_ARGUMENTS + 1];
 };
 
@@ -157,6 +159,17 @@ static int define_file(struct reader *reader, struct cursor *body, struct error 
 	return body->failed ? 0 : offline_add_file(reader->offline, &file, err);
 }
 
+static void define_function(struct reader *reader, struct cursor *body)
+{
+	struct raw_function function = { .id = read_at_most(body, UINT32_MAX) };
+
+	function.start = cursor_uleb128(body);
+	function.size = cursor_uleb128(body);
+	function.name = read_blob(body, &function.name_size);
+	if (body->failed || !reader->offline || !offline_add_function(reader->offline, &function))
+		cursor_fail(body);
+}
+
 static int read_start(struct reader *reader, struct cursor *body, struct error *err)
 {
 	struct recording *recording = &reader->recording;
@@ -228,7 +241,7 @@ static void read_event(struct reader *reader, struct cursor *body, struct event 
 		read_thread(reader, body);
 	/* Named and unwound stacks are numbered apart, so a recording has only one kind. */
 	if (!probe || !reader->has_started ||
-	    (flags & (reader->offline ? EVENT_HAS_STACK : EVENT_HAS_SAMPLE))) {
+	    (flags & (reader->offline ? EVENT_HAS_STACK : EVENT_HAS_SAMPLE | EVENT_HAS_EDITS))) {
 		cursor_fail(body);
 		return;
 	}
@@ -248,6 +261,8 @@ static void read_event(struct reader *reader, struct cursor *body, struct event 
 		event->task = cursor_uleb128(body);
 	if (flags & EVENT_HAS_FRAME)
 		event->frame = cursor_uleb128(body);
+	if (flags & EVENT_HAS_EDITS)
+		event->sample = edits_read(&reader->edits, body, &event->sample_size);
 }
 
 /* Returns the record's kind, or 0 at a cut. A later minor version may add kinds and fields. */
@@ -271,6 +286,8 @@ static int read_record(struct reader *reader, struct event *event, struct error 
 		define_stack(reader, &body);
 	else if (kind == RECORD_FILE)
 		result = define_file(reader, &body, err);
+	else if (kind == RECORD_FUNCTION)
+		define_function(reader, &body);
 	else if (kind == RECORD_START)
 		result = read_start(reader, &body, err);
 	else if (kind == RECORD_END)
@@ -338,6 +355,7 @@ void reader_free(struct reader *reader)
 	vec_free(&reader->texts);
 	vec_free(&reader->stacks);
 	buffer_free(&reader->comm);
+	edits_release(&reader->edits);
 	arena_free(&reader->arena);
 	free(reader);
 }

@@ -1,6 +1,7 @@
 #include "recording/recorder.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/table.h"
@@ -8,6 +9,7 @@
 #include "output/render.h"
 #include "output/summary.h"
 #include "output/writer.h"
+#include "recording/edits.h"
 #include "recording/layout.h"
 #include "target/site.h"
 
@@ -26,6 +28,7 @@ struct recorder {
 	struct numbering shapes, stacks;
 	uint32_t stack_count;
 	struct thread_text thread;
+	struct edits edits;
 };
 
 static struct recorder *recorder_of(struct sink *sink)
@@ -160,12 +163,28 @@ static void add_new_files(struct recorder *recorder)
 	struct buffer *body = &recorder->body;
 	const struct raw_file *file;
 
-	while ((file = recorder->options.next_raw_file(recorder->options.stacks))) {
+	while ((file = stacks_next_raw_file(recorder->options.raw_stacks))) {
 		buffer_add_byte(body, RECORD_FILE);
 		buffer_add_uleb128(body, file->id);
 		add_text(recorder, file->path);
 		add_blob(body, file->build_id, file->build_id_size);
 		add_blob(body, file->contents, file->contents_size);
+		add_record(recorder, body);
+	}
+}
+
+static void add_new_functions(struct recorder *recorder, const struct event *event)
+{
+	struct buffer *body = &recorder->body;
+	struct raw_function function;
+
+	while (stacks_next_raw_function(recorder->options.raw_stacks, event->sample,
+					event->sample_size, &function)) {
+		buffer_add_byte(body, RECORD_FUNCTION);
+		buffer_add_uleb128(body, function.id);
+		buffer_add_uleb128(body, function.start);
+		buffer_add_uleb128(body, function.size);
+		add_blob(body, function.name, MIN(function.name_size, MAX_RECORD_SIZE / 2));
 		add_record(recorder, body);
 	}
 }
@@ -187,12 +206,14 @@ static int recorder_event(struct sink *sink, const struct event *event, struct e
 	uint32_t stack = event->stack ? stack_number(recorder, event->stack) : 0;
 	bool has_thread = thread_text_is_stale(&recorder->thread, event);
 
-	if (event->sample && recorder->options.next_raw_file)
+	if (event->sample) {
 		add_new_files(recorder);
+		add_new_functions(recorder, event);
+	}
 	buffer_add_byte(body, RECORD_EVENT);
 	buffer_add_uleb128(body, (has_thread ? EVENT_HAS_THREAD : 0) |
 					 (stack ? EVENT_HAS_STACK : 0) |
-					 (event->sample ? EVENT_HAS_SAMPLE : 0) |
+					 (event->sample ? EVENT_HAS_EDITS : 0) |
 					 (event->task ? EVENT_HAS_TASK : 0) |
 					 (event->frame ? EVENT_HAS_FRAME : 0));
 	buffer_add_uleb128(body, shape);
@@ -207,12 +228,12 @@ static int recorder_event(struct sink *sink, const struct event *event, struct e
 		add_value(body, &event->values[i]);
 	if (stack)
 		buffer_add_uleb128(body, stack);
-	if (event->sample)
-		add_blob(body, event->sample, event->sample_size);
 	if (event->task)
 		buffer_add_uleb128(body, event->task);
 	if (event->frame)
 		buffer_add_uleb128(body, event->frame);
+	if (event->sample)
+		edits_write(&recorder->edits, event->tid, event->sample, event->sample_size, body);
 	add_record(recorder, body);
 	return writer_commit_event(&recorder->writer, err);
 }
@@ -234,7 +255,7 @@ static int recorder_attached(struct sink *sink, size_t sites, struct error *err)
 	buffer_add_uleb128(body, zigzag_encode(recorder->options.wall_offset_ns));
 	buffer_add_uleb128(body, (recorder->options.has_stacks ? START_HAS_STACKS : 0) |
 					 (recorder->options.has_lines ? START_HAS_LINES : 0) |
-					 (recorder->options.next_raw_file ? START_HAS_SAMPLES : 0));
+					 (recorder->options.raw_stacks ? START_HAS_SAMPLES : 0));
 	add_record(recorder, body);
 	result = recorder_flush(sink, err);
 	if (!result)
@@ -284,6 +305,7 @@ static void recorder_free(struct sink *sink)
 	vec_free(&recorder->shapes.numbers);
 	vec_free(&recorder->stacks.numbers);
 	thread_text_free(&recorder->thread);
+	edits_release(&recorder->edits);
 	free(recorder);
 }
 
@@ -305,7 +327,9 @@ int recorder_open(const struct recorder_options *options, struct sink **sink, st
 		return result;
 	}
 	buffer_add_text(&recorder->writer.pending, RECORDING_MAGIC);
-	buffer_add(&recorder->writer.pending, (char[]){ RECORDING_MAJOR, RECORDING_MINOR }, 2);
+	buffer_add_byte(&recorder->writer.pending,
+			options->raw_stacks ? RECORDING_MAJOR_WITH_EDITS : RECORDING_MAJOR);
+	buffer_add_byte(&recorder->writer.pending, RECORDING_MINOR);
 	*sink = &recorder->sink;
 	return 0;
 }

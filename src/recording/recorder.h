@@ -10,11 +10,7 @@ struct recorder_options {
 	int64_t wall_offset_ns;
 	bool has_stacks, has_lines;
 
-	/*
-	 * With --stack=raw, when events have a `sample`: stacks_next_raw_file() and its argument.
-	 */
-	const struct raw_file *(*next_raw_file)(struct stacks *stacks);
-	struct stacks *stacks;
+	struct stacks *raw_stacks; /* with --stack=raw, when events have a `sample` */
 };
 
 /* It takes events, whose values are those of their shape's site, and no aggregates. */

@@ -57,11 +57,11 @@ int records_init(struct records *records, int fd, const char *name, struct error
 		return error_set(err, EINVAL, "%s is %s; 'sdtrace record' makes one", name,
 				 records->window.length ? "not a recording"
 							: "empty, and so not a recording");
-	if (major != RECORDING_MAJOR)
+	if (major != RECORDING_MAJOR && major != RECORDING_MAJOR_WITH_EDITS)
 		return error_set(err, EINVAL,
-				 "%s is a recording of version %u, and this sdtrace reads version "
-				 "%d; use a newer sdtrace",
-				 name, major, RECORDING_MAJOR);
+				 "%s is a recording of version %u, and this sdtrace reads up to "
+				 "version %d; use a newer sdtrace",
+				 name, major, RECORDING_MAJOR_WITH_EDITS);
 	records->at = RECORDING_HEADER_SIZE;
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include "base/open.h"
 #include "stack/identity.h"
 #include "stack/names.h"
+#include "stack/perf_map.h"
 #include "stack/raw.h"
 #include "stack/sample.h"
 #include "target/process.h"
@@ -142,16 +143,28 @@ int offline_add_file(struct offline *offline, const struct raw_file *file, struc
 		copy->build_id = arena_copy(arena, file->build_id, file->build_id_size);
 	if (file->contents_size)
 		copy->contents = arena_copy(arena, file->contents, file->contents_size);
-	entry = intern_file(offline, file);
-	if (!entry->value) {
-		struct code *code =
-			catalog_add(offline->catalog, file->id, *file->path ? file->path : NULL);
+	if (!*file->path) {
+		struct code *code = catalog_add(offline->catalog, file->id, NULL);
 
-		code->is_generated = !*file->path;
-		entry->value = code;
+		code->is_generated = true;
+		code->perf_map = perf_map_new_empty();
+		return 0;
 	}
+	entry = intern_file(offline, file);
+	entry->value = entry->value ?: catalog_add(offline->catalog, file->id, file->path);
 	offline->catalog->by_id[file->id] = entry->value;
 	return 0;
+}
+
+bool offline_add_function(struct offline *offline, const struct raw_function *function)
+{
+	struct code *code =
+		function->id < FRAME_ID_COUNT ? offline->catalog->by_id[function->id] : NULL;
+
+	if (!code || !code->is_generated)
+		return false;
+	perf_map_add(code->perf_map, function);
+	return true;
 }
 
 int offline_unwind(struct offline *offline, const void *sample, size_t size,

@@ -31,6 +31,7 @@ struct perf_map {
 	time_t not_before;
 	off_t parsed;
 	VEC(struct generated_function) functions;
+	size_t functions_given;
 	struct table answers;
 	struct arena arena;
 };
@@ -57,13 +58,20 @@ static void read_identity(struct perf_map *map, pid_t *pid)
 	buffer_free(&status);
 }
 
-struct perf_map *perf_map_new(pid_t pid, uint64_t start_ns)
+struct perf_map *perf_map_new_empty(void)
 {
 	struct perf_map *map = xcalloc(1, sizeof(*map));
+
+	map->fd = map->root_fd = -1;
+	return map;
+}
+
+struct perf_map *perf_map_new(pid_t pid, uint64_t start_ns)
+{
+	struct perf_map *map = perf_map_new_empty();
 	time_t uptime = (time_t)(clock_now() / SECOND_NS);
 
 	map->not_before = time(NULL) - (uptime - (time_t)(start_ns / SECOND_NS)) - 2;
-	map->fd = -1;
 	map->owner = ANY_OWNER;
 	map->root_fd = process_open_root(pid);
 	if (map->root_fd >= 0 && root_is_ours(map->root_fd)) {
@@ -126,7 +134,7 @@ void perf_map_refresh(struct perf_map *map)
 	struct buffer text = { 0 };
 	struct stat status;
 
-	if (map->fd < 0)
+	if (map->fd < 0 && *map->path)
 		map->fd = open_regular_file(map->root_fd < 0 ? -1 : map->root_fd, map->path);
 	if (map->fd < 0 || fstat(map->fd, &status))
 		return;
@@ -143,6 +151,26 @@ void perf_map_refresh(struct perf_map *map)
 	if (status.st_size >= LARGEST_FILE)
 		map->parsed = LARGEST_FILE;
 	buffer_free(&text);
+}
+
+void perf_map_add(struct perf_map *map, const struct raw_function *function)
+{
+	vec_push(&map->functions, { function->start, function->size,
+				    arena_copy(&map->arena, function->name, function->name_size) });
+}
+
+bool perf_map_next(struct perf_map *map, struct raw_function *function)
+{
+	const struct generated_function *next;
+
+	if (map->functions_given == map->functions.count)
+		perf_map_refresh(map);
+	if (map->functions_given == map->functions.count)
+		return false;
+	next = &map->functions.items[map->functions_given++];
+	*function =
+		(struct raw_function){ 0, next->start, next->size, next->name, strlen(next->name) };
+	return true;
 }
 
 const char *perf_map_name(struct perf_map *map, uint64_t address, uint64_t *start)

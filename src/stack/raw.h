@@ -18,10 +18,22 @@ struct raw_file {
 	size_t contents_size;
 };
 
+/* A line of a perf map. It holds for the samples that come after it. */
+struct raw_function {
+	uint32_t id; /* of the generated code */
+	uint64_t start, size;
+	const char *name;
+	size_t name_size;
+};
+
 struct stacks;
 
 /* Each file once, then NULL. Record all that it gives before each sample. */
 const struct raw_file *stacks_next_raw_file(struct stacks *stacks);
+
+/* Likewise for the functions of a sample's generated code, after the files. */
+bool stacks_next_raw_function(struct stacks *stacks, const void *sample, size_t size,
+			      struct raw_function *function);
 
 struct offline;
 
@@ -31,6 +43,8 @@ void offline_free(struct offline *offline);
 
 /* Copies it. The file is opened when a sample first needs it. */
 int offline_add_file(struct offline *offline, const struct raw_file *file, struct error *err);
+/* Copies it. False unless its id is that of generated code. */
+bool offline_add_function(struct offline *offline, const struct raw_function *function);
 
 /*
  * Any bytes are safe, at any alignment. Fails for a malformed sample, and for one that needs a

@@ -181,3 +181,20 @@ bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct
 	out->sps[out->count] = out->sps[out->count + 1] = walker.state.sp;
 	return true;
 }
+
+uint32_t sample_generated_id(const struct catalog *catalog, const void *bytes, size_t size)
+{
+	struct cursor cursor = cursor_over(bytes, size, false);
+	struct stack_sample sample = { 0 };
+	struct code_region region;
+
+	read_into(&cursor, &sample, offsetof(struct stack_sample, state));
+	cursor_seek(&cursor, sizeof(sample));
+	while (sample.region_count-- && read_into(&cursor, &region, sizeof(region))) {
+		uint32_t id = frame_id(region.start + region.to_frame);
+
+		if (catalog->by_id[id] && catalog->by_id[id]->perf_map)
+			return id;
+	}
+	return 0;
+}

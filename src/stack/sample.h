@@ -22,3 +22,6 @@ struct finished_walk {
 
 /* False if the bytes are no sample. They may have any alignment. */
 bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct stack_words *out);
+
+/* The id of the code with a perf map among a raw sample's regions, or 0. */
+uint32_t sample_generated_id(const struct catalog *catalog, const void *bytes, size_t size);

@@ -453,3 +453,14 @@ const struct raw_file *stacks_next_raw_file(struct stacks *stacks)
 		return NULL;
 	return &stacks->raw_files.items[stacks->raw_files_given++];
 }
+
+bool stacks_next_raw_function(struct stacks *stacks, const void *sample, size_t size,
+			      struct raw_function *function)
+{
+	uint32_t id = sample_generated_id(stacks->catalog, sample, size);
+
+	if (!id || !perf_map_next(stacks->catalog->by_id[id]->perf_map, function))
+		return false;
+	function->id = id;
+	return true;
+}

@@ -158,6 +158,15 @@ def test_version_1(t):
     equal(totals(result), (12, 31, 0))
 
 
+@unprivileged
+def test_raw_version_1(t):
+    """Its program is long gone, so each stack ends at its first frame."""
+    events = report(t, VERSION_1.with_name("version-1-raw.sdt"), "--sysroot", t.folder()).events
+    equal([(event["args"]["arg0"], [frame["file"] for frame in event["stack"]], event["stack_end"])
+           for event in events],
+          [(count, ["/tmp/hot"], "cannot read the file of the last frame") for count in range(2)])
+
+
 @host_only
 @unprivileged
 def test_spans_and_intervals(t):

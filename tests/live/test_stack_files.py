@@ -127,19 +127,44 @@ def test_while_other_threads_change_mappings(t):
           2 * [("complete", 300)])
 
 
-def test_generated_code(t):
+def check_generated(events):
+    equal([functions(event)[:5] for event in events],
+          [["witness", "called_back", name, "run_generated", "main"]
+           for name in ("JS:first one", "JS:second")])
+    equal({event["stack_end"] for event in events}, {"complete"})
+
+
+def start_generating(t, program, memory):
+    target = t.start(program, memory, stdin=subprocess.PIPE, env=SILENT)
+    t.defer(Path(f"/tmp/perf-{target.pid}.map").unlink, True)
+    return target
+
+
+@cases(["anonymous", "memfd"])
+def test_generated_code(t, memory):
     program = t.copy(JIT)
     tracer = t.start_attach(probe_of(program), "--stack")
-    target = t.start(program, stdin=subprocess.PIPE, env=SILENT)
-    t.defer(Path(f"/tmp/perf-{target.pid}.map").unlink, True)
+    target = start_generating(t, program, memory)
     for count in (1, 2):
         tracer.wait_events(count)
         target.send("\n")
     tracer.stop()
-    equal([functions(event)[:5] for event in tracer.events],
-          [["witness", "called_back", name, "run_generated", "main"]
-           for name in ("JS:first one", "JS:second")])
-    equal({event["stack_end"] for event in tracer.events}, {"complete"})
+    check_generated(tracer.events)
+
+
+@host_only
+def test_raw_keeps_the_names_of_generated_code(t):
+    program = t.copy(JIT)
+    recorder = t.start_sdtrace("record", "-o", "raw.sdt", "--stack=raw", probe_of(program))
+    recorder.wait_for("attached")
+    target = start_generating(t, program, "anonymous")
+    for name in (b"JS:first", b"JS:second"):
+        wait_until(lambda name=name: name in (t.dir / "raw.sdt").read_bytes())
+        target.send("\n")
+    target.wait()
+    recorder.stop()
+    Path(f"/tmp/perf-{target.pid}.map").unlink()
+    check_generated(t.sdtrace("report", "-f", "json", "raw.sdt").events)
 
 
 @host_only

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "recording/edits.h"
 #include "recording/layout.h"
 #include "recording/reader.h"
 #include "recording/recorder.h"
@@ -238,7 +239,41 @@ TEST(other_files_and_versions)
 	CHECK_CONTAINS(outcome.err.message, "it is empty");
 	outcome = read_back("PERFILE2 and more", 17);
 	CHECK_CONTAINS(outcome.err.message, "it is not a recording");
-	outcome = read_back(RECORDING_MAGIC "\2\0", RECORDING_HEADER_SIZE);
-	CHECK_CONTAINS(outcome.err.message, "version 2");
+	outcome = read_back(RECORDING_MAGIC "\3\0", RECORDING_HEADER_SIZE);
+	CHECK_CONTAINS(outcome.err.message, "version 3");
 	CHECK_EQ(read_back(RECORDING_MAGIC "\1\7", RECORDING_HEADER_SIZE).result, 0);
+}
+
+/* Like stacks: they grow and shrink at the front, after a head, and a few bytes change. */
+TEST(edited_samples_come_back_whole_and_small)
+{
+	struct edits written = { 0 }, read = { 0 };
+	uint8_t memory[4096], sample[sizeof(memory)];
+	size_t head = 100, total = 0, stored = 0;
+	struct buffer body = { 0 };
+	uint64_t seed = 1;
+
+	for (size_t i = 0; i < sizeof(memory); i++)
+		memory[i] = test_random(&seed);
+	for (int round = 0; round < 2000; round++) {
+		size_t depth = round % 100 ? 3000 + test_random(&seed) % 200 : 0, size;
+		struct cursor cursor;
+		const void *back;
+
+		memory[test_random(&seed) % sizeof(memory)]++;
+		memcpy(sample, memory, head);
+		memcpy(sample + head, memory + sizeof(memory) - depth, depth);
+		body.length = 0;
+		edits_write(&written, round % 3 * 32, sample, head + depth, &body);
+		cursor = cursor_over(body.data, body.length, false);
+		back = edits_read(&read, &cursor, &size);
+		CHECK(!cursor.failed && !cursor_left(&cursor));
+		CHECK(size == head + depth && !memcmp(back, sample, size));
+		total += size;
+		stored += body.length;
+	}
+	CHECK(stored < total / 10);
+	edits_release(&written);
+	edits_release(&read);
+	buffer_free(&body);
 }

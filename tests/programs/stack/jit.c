@@ -1,4 +1,5 @@
 /* Calls witness() through generated code, twice, with a new name for it the second time. */
+#define _GNU_SOURCE
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -33,11 +34,14 @@ KEEP void run_generated(char *memory, const char *name)
 	getchar();
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	int fd = argc > 1 && !strcmp(argv[1], "memfd") ? memfd_create("code", 0) : -1;
 	char *memory = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+			    fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
 
+	if (fd >= 0 && ftruncate(fd, 4096))
+		return 1;
 	memcpy(memory, code, sizeof(code));
 	__builtin___clear_cache(memory, memory + sizeof(code));
 	run_generated(memory, "JS:first one");
