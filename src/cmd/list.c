@@ -1,77 +1,25 @@
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
-#include "base/cstring.h"
 #include "base/escape.h"
-#include "base/open.h"
 #include "cmd/command.h"
 #include "cmd/function_listing.h"
 #include "cmd/listing.h"
-#include "cmd/quantity.h"
+#include "cmd/options.h"
+#include "query/grep.h"
 #include "target/files.h"
 #include "target/folder.h"
 #include "target/probe_spec.h"
 #include "target/signatures.h"
 #include "target/usdt.h"
 
-static const char help[] =
-	"Usage: sdtrace list [OPTIONS] FILE...\n"
-	"       sdtrace list [OPTIONS] -p PID [FILE...]\n\n"
-	"Lists USDT probes, with their sites and arguments. Needs no privileges.\n"
-	"FILE is a path, a directory, a library's short name or a program on PATH.\n\n"
-	"Options:\n"
-	"  -p, --pid PID             the files that this process and its descendants map\n"
-	"      --no-follow           leave out the descendants\n"
-	"      --functions           list functions, for uprobe:, instead of USDT probes\n"
-	"  -m, --match GLOB          only probes whose PROVIDER:NAME or NAME matches; repeatable\n"
-	"      --regex RE            only probes whose PROVIDER:NAME contains a match (PCRE2)\n"
-	"      --provider-file FILE  take argument names and types from a DTrace file\n"
-	"  -v, --verbose             also show each site, semaphore, operand and fetch argument\n"
-	"  -f, --format FORMAT       text, or json with one line for each site\n"
-	"  -o, --output FILE         write to FILE\n"
-	"  -h, --help                show this text\n\n"
-	"Examples:\n"
-	"  sdtrace list libstdc++\n"
-	"  sdtrace list -v -m 'gc__*' /usr/bin/python3\n"
-	"  sdtrace list --regex 'query.*start' -p PID\n"
-	"  sdtrace list --functions -m 'str*' libc\n"
-	"  sdtrace list -f json /usr/lib\n\n"
-	"See sdtrace-list(1).\n";
-
-enum {
-	OPTION_REGEX = 256,
-	OPTION_PROVIDER_FILE,
-	OPTION_FUNCTIONS,
-	OPTION_NO_FOLLOW
-};
-
-static const struct option option_names[] = {
-	{ "pid", required_argument, NULL, 'p' },
-	{ "no-follow", no_argument, NULL, OPTION_NO_FOLLOW },
-	{ "functions", no_argument, NULL, OPTION_FUNCTIONS },
-	{ "match", required_argument, NULL, 'm' },
-	{ "regex", required_argument, NULL, OPTION_REGEX },
-	{ "provider-file", required_argument, NULL, OPTION_PROVIDER_FILE },
-	{ "verbose", no_argument, NULL, 'v' },
-	{ "format", required_argument, NULL, 'f' },
-	{ "output", required_argument, NULL, 'o' },
-	{ "help", no_argument, NULL, 'h' },
-	{ 0 },
-};
-
 struct list {
-	struct target_options target;
-	VEC(const char *) names, globs, provider_files;
-	const char *regex, *output;
-	bool of_functions, verbose, as_json, wants_help;
+	struct options options;
+	const struct list_flags *flags;
+	bool as_json;
 
-	pcre2_code *code;
-	pcre2_match_data *match;
+	struct grep *regex;
 	struct files *files;
 	struct signatures signatures;
 	struct writer writer;
@@ -82,114 +30,29 @@ struct list {
 	struct error err;
 };
 
-static int take_option(struct list *list, int id, const char *word)
-{
-	switch (id) {
-	case 1:
-		vec_push(&list->names, optarg);
-		return 0;
-	case 'p':
-		if (list->target.pid)
-			return error_set(&list->err, EINVAL, "-p is given twice; give one process");
-		return parse_pid("-p", optarg, &list->target.pid, &list->err);
-	case OPTION_NO_FOLLOW:
-		list->target.no_follow = true;
-		return 0;
-	case OPTION_FUNCTIONS:
-		list->of_functions = true;
-		return 0;
-	case 'm':
-		vec_push(&list->globs, optarg);
-		return 0;
-	case OPTION_REGEX:
-		if (list->regex)
-			return error_set(&list->err, EINVAL,
-					 "--regex is given twice; join them with |");
-		list->regex = optarg;
-		return 0;
-	case OPTION_PROVIDER_FILE:
-		vec_push(&list->provider_files, optarg);
-		return 0;
-	case 'v':
-		list->verbose = true;
-		return 0;
-	case 'f':
-		list->as_json = !strcmp(optarg, "json");
-		if (list->as_json || !strcmp(optarg, "text"))
-			return 0;
-		return error_set(&list->err, EINVAL, "list has no format '%s'; use text or json",
-				 optarg);
-	case 'o':
-		list->output = optarg;
-		return 0;
-	case 'h':
-		list->wants_help = true;
-		return 0;
-	case ':':
-		return error_set(&list->err, EINVAL, "%s needs a value", word);
-	default:
-		if (optopt && !has_prefix(word, "--"))
-			return error_set(&list->err, EINVAL, "-%c is not an option of list",
-					 optopt);
-		return error_set(&list->err, EINVAL, "%s is not an option of list", word);
-	}
-}
-
-static int regex_failure(struct list *list, int code)
-{
-	PCRE2_UCHAR reason[256];
-
-	pcre2_get_error_message(code, reason, sizeof(reason));
-	return error_set(&list->err, EINVAL, "--regex %s: %s", list->regex, reason);
-}
-
-static int compile_regex(struct list *list)
-{
-	PCRE2_SIZE position;
-	int reason;
-
-	list->code = pcre2_compile((PCRE2_SPTR)list->regex, PCRE2_ZERO_TERMINATED, 0, &reason,
-				   &position, NULL);
-	list->match = pcre2_match_data_create(1, NULL);
-	return list->code ? 0 : regex_failure(list, reason);
-}
-
-static int parse_options(struct list *list, int argc, char **argv)
-{
-	int id, result = 0;
-
-	while (!result && (id = getopt_long(argc, argv, "-:p:m:vf:o:h", option_names, NULL)) >= 0)
-		result = take_option(list, id, argv[optind - 1]);
-	if (result || list->wants_help)
-		return result;
-	for (int i = optind; i < argc; i++)
-		vec_push(&list->names, argv[i]);
-	if (!list->names.count && !list->target.pid)
-		return error_set(&list->err, EINVAL, "list needs a FILE or -p PID");
-	return list->regex ? compile_regex(list) : 0;
-}
-
 static bool matches_regex(struct list *list, const char *text)
 {
+	struct value value;
 	int result;
 
-	if (!list->code || list->fatal)
+	if (!list->regex || list->fatal)
 		return true;
-	result = pcre2_match(list->code, (PCRE2_SPTR)text, strlen(text), 0, 0, list->match, NULL);
-	if (result < 0 && result != PCRE2_ERROR_NOMATCH)
-		list->fatal = regex_failure(list, result);
-	return result >= 0;
+	value = value_of_text(VALUE_STRING, text);
+	result = grep_values(list->regex, &value, 1, &list->err);
+	if (result < 0)
+		list->fatal = result;
+	return result > 0;
 }
 
 static bool is_wanted(struct list *list, const struct note *note, struct arena *arena)
 {
-	bool matches = !list->globs.count;
+	bool matches = !list->flags->globs.count;
 	const char *label;
 
-	if (matches && !list->code)
+	if (matches && !list->regex)
 		return true;
 	label = arena_printf(arena, "%s:%s", note->provider, note->name);
-	vec_for_each(glob, &list->globs)
+	vec_for_each(glob, &list->flags->globs)
 		matches = matches || probe_name_matches(*glob, label) ||
 			  probe_name_matches(*glob, note->name);
 	return matches && matches_regex(list, label);
@@ -212,7 +75,7 @@ static int write_listing(struct list *list, const struct image *image, struct li
 		return listing_write_json(listing, &list->writer, &list->err);
 	if (list->has_headings)
 		add_heading(list, image);
-	return listing_write_text(listing, list->verbose, &list->writer, &list->err);
+	return listing_write_text(listing, list->options.verbose, &list->writer, &list->err);
 }
 
 static void list_notes(struct list *list, struct image *image, const struct notes *notes)
@@ -244,14 +107,14 @@ static void list_functions(struct list *list, struct image *image)
 	struct functions all = { 0 }, wanted = { 0 };
 	struct arena arena = { 0 };
 
-	vec_for_each(glob, &list->globs)
+	vec_for_each(glob, &list->flags->globs)
 		functions_match(image, *glob, true, &arena, &all);
-	if (!list->globs.count)
+	if (!list->flags->globs.count)
 		functions_match(image, "*", true, &arena, &all);
 	vec_for_each(function, &all)
 		if (matches_regex(list, function->name))
 			vec_push(&wanted, *function);
-	list->sites_seen += all.count + list->globs.count;
+	list->sites_seen += all.count + list->flags->globs.count;
 	list->sites_listed += wanted.count;
 	if (!list->fatal)
 		list->fatal = image_check_unchanged(image, &list->err);
@@ -259,9 +122,9 @@ static void list_functions(struct list *list, struct image *image)
 		add_heading(list, image);
 	if (!list->fatal)
 		list->fatal = function_listing_write(image, &wanted,
-						     list->as_json   ? LISTING_JSON
-						     : list->verbose ? LISTING_VERBOSE
-								     : LISTING_NAMES,
+						     list->as_json	     ? LISTING_JSON
+						     : list->options.verbose ? LISTING_VERBOSE
+									     : LISTING_NAMES,
 						     &list->writer, &list->err);
 	vec_free(&all);
 	vec_free(&wanted);
@@ -283,7 +146,7 @@ static bool list_image(void *context, struct image *image, const struct error *f
 
 	if (!image)
 		tell_failure(list, failure);
-	else if (list->of_functions)
+	else if (list->flags->of_functions)
 		list_functions(list, image);
 	else if (image_notes(image, &notes, &err))
 		tell_failure(list, &err);
@@ -296,7 +159,7 @@ static void tell_if_empty(struct list *list, const char *what, const char *why_n
 {
 	if (!list->sites_seen)
 		notice("%s has no %s%s%s", what,
-		       list->of_functions ? "function symbols" : "USDT probes",
+		       list->flags->of_functions ? "function symbols" : "USDT probes",
 		       why_none ? ": " : "", why_none ?: "");
 	else if (!list->sites_listed)
 		notice("%s has no probe that matches; list it without -m and --regex to see them "
@@ -312,8 +175,8 @@ static void list_name(struct list *list, const char *name)
 	struct error err;
 	int result;
 
-	if (!list->target.pid && !stat(name, &status) && S_ISDIR(status.st_mode)) {
-		if (list->of_functions) {
+	if (!list->options.target.pid && !stat(name, &status) && S_ISDIR(status.st_mode)) {
+		if (list->flags->of_functions) {
 			error_set(&err, EISDIR, "%s is a directory; --functions takes files", name);
 			return tell_failure(list, &err);
 		}
@@ -331,7 +194,7 @@ static void list_name(struct list *list, const char *name)
 	for (size_t i = 0; !list->fatal && i < images.count; i++) {
 		const struct notes *notes;
 
-		if (list->of_functions) {
+		if (list->flags->of_functions) {
 			list_functions(list, images.items[i]);
 			tell_if_empty(list, images.items[i]->path, NULL);
 			continue;
@@ -351,10 +214,10 @@ static void list_process(struct list *list)
 	struct images images = { 0 };
 	char what[32];
 
-	list->fatal = files_mapped(list->files, !list->of_functions, &images, &list->err);
+	list->fatal = files_mapped(list->files, !list->flags->of_functions, &images, &list->err);
 	for (size_t i = 0; !list->fatal && i < images.count; i++)
 		list_image(list, images.items[i], NULL);
-	snprintf(what, sizeof(what), "process %d", list->target.pid);
+	snprintf(what, sizeof(what), "process %d", list->options.target.pid);
 	if (!list->fatal)
 		tell_if_empty(list, what, NULL);
 	vec_free(&images);
@@ -362,17 +225,22 @@ static void list_process(struct list *list)
 
 static int run(struct list *list)
 {
-	list->target.inspect_only = true;
-	list->has_headings = list->names.count != 1 || list->verbose;
-	for (size_t i = 0; !list->fatal && i < list->provider_files.count; i++)
-		list->fatal = signatures_add_file(&list->signatures, list->provider_files.items[i],
-						  &list->err);
-	list->fatal = list->fatal ?: files_new(&list->target, &list->files, &list->err);
-	list->fatal = list->fatal ?: writer_open(&list->writer, list->output, &list->err);
-	if (!list->fatal && !list->names.count)
+	const struct options *options = &list->options;
+
+	list->flags = &options->list;
+	list->as_json = options->sink.format && !strcmp(options->sink.format, "json");
+	if (list->flags->regex)
+		list->fatal = grep_new("--regex", list->flags->regex, &list->regex, &list->err);
+	list->has_headings = options->words.count != 1 || list->options.verbose;
+	for (size_t i = 0; !list->fatal && i < options->provider_files.count; i++)
+		list->fatal = signatures_add_file(&list->signatures,
+						  options->provider_files.items[i], &list->err);
+	list->fatal = list->fatal ?: files_new(&list->options.target, &list->files, &list->err);
+	list->fatal = list->fatal ?: writer_open(&list->writer, options->sink.path, &list->err);
+	if (!list->fatal && !options->words.count)
 		list_process(list);
-	for (size_t i = 0; !list->fatal && i < list->names.count; i++) {
-		list_name(list, list->names.items[i]);
+	for (size_t i = 0; !list->fatal && i < options->words.count; i++) {
+		list_name(list, options->words.items[i]);
 		/* A shell's glob can name more files than may be open at once. */
 		files_close_all(list->files);
 	}
@@ -385,24 +253,14 @@ static int run(struct list *list)
 int command_list(int argc, char **argv)
 {
 	struct list list = { 0 };
-	int status = STATUS_DONE;
+	int status = options_parse(FOR_LIST, argc, argv, &list.options);
 
-	descriptors_raise_limit();
-	if (parse_options(&list, argc, argv)) {
-		notice("%s; see 'sdtrace list --help'", list.err.message);
-		status = STATUS_USAGE;
-	} else if (list.wants_help) {
-		fputs(help, stdout);
-	} else {
+	if (status == OPTIONS_PARSED)
 		status = run(&list);
-	}
 	writer_close(&list.writer, &list.err);
 	signatures_free(&list.signatures);
 	files_free(list.files);
-	pcre2_match_data_free(list.match);
-	pcre2_code_free(list.code);
-	vec_free(&list.names);
-	vec_free(&list.globs);
-	vec_free(&list.provider_files);
+	grep_free(list.regex);
+	options_free(&list.options);
 	return status;
 }

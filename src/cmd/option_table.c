@@ -15,14 +15,22 @@ static const struct option_row option_rows[] = {
 	{ 'e', FOR_RUN, "execute", "TEXT", "run TEXT instead of a SCRIPT file" },
 	{ 'c', FOR_RUN, "command", "'COMMAND'", "the same as -- COMMAND, in one word" },
 	{ 'p', FOR_TARGET | FOR_RUN, "pid", "PID", "trace this process and its descendants" },
-	{ OPTION_NO_FOLLOW, FOR_LIVE | FOR_RUN, "no-follow", NULL, "leave out the descendants" },
+	{ 'p', FOR_LIST, "pid", "PID", "the files that this process and its descendants map" },
+	{ OPTION_NO_FOLLOW, FOR_LIVE | FOR_RUN | FOR_LIST, "no-follow", NULL,
+	  "leave out the descendants" },
+	{ OPTION_FUNCTIONS, FOR_LIST, "functions", NULL,
+	  "list functions, for uprobe:, instead of USDT probes" },
+	{ 'm', FOR_LIST, "match", "GLOB",
+	  "only probes whose PROVIDER:NAME or NAME matches; repeatable" },
+	{ OPTION_REGEX, FOR_LIST, "regex", "RE",
+	  "only probes whose PROVIDER:NAME contains a match (PCRE2)" },
 	{ 'u', FOR_LIVE | FOR_RUN, "user", "USER", "run COMMAND as this user" },
 	{ OPTION_CGROUP, FOR_LIVE | FOR_RUN, "cgroup", "PATH",
 	  "trace the processes of this cgroup" },
 	{ OPTION_WAIT, FOR_LIVE | FOR_RUN, "wait", NULL, "also probe files that are loaded later" },
 	{ OPTION_EXACT_SITE, FOR_TARGET | FOR_RUN, "exact-site", NULL,
 	  "never move a probe to a cheaper instruction" },
-	{ OPTION_PROVIDER_FILE, FOR_TARGET | FOR_RUN, "provider-file", "FILE",
+	{ OPTION_PROVIDER_FILE, FOR_TARGET | FOR_RUN | FOR_LIST, "provider-file", "FILE",
 	  "take argument names and types from a DTrace file" },
 	{ 'n', FOR_EVENTS | FOR_RUN, "count", "COUNT", "stop after so many events" },
 	{ 'd', FOR_LIVE | FOR_RUN, "duration", "DURATION", "stop after 500ms, 10s, 2m" },
@@ -47,8 +55,9 @@ static const struct option_row option_rows[] = {
 	{ 'f', FOR_VIEWS, "format", "FORMAT",
 	  "text, json, folded, flamegraph, pprof, perfetto or openmetrics" },
 	{ 'f', FOR_RUN, "format", "FORMAT", "text or json" },
+	{ 'f', FOR_LIST, "format", "FORMAT", "text, or json with one line for each site" },
 	{ 'B', FOR_RUN, "buffering", "MODE", "none, line or full" },
-	{ 'o', FOR_EVENTS | FOR_RUN, "output", "FILE", "write to FILE" },
+	{ 'o', FOR_EVENTS | FOR_RUN | FOR_LIST, "output", "FILE", "write to FILE" },
 	{ OPTION_FORCE, FOR_RECORD, "force", NULL, "replace FILE if it exists" },
 	{ OPTION_SYSROOT, FOR_REPORT, "sysroot", "DIR", "where the traced machine's files are" },
 	{ OPTION_MAX_FRAMES, FOR_LIVE, "max-frames", "COUNT", "of a stack (default 128)" },
@@ -61,6 +70,8 @@ static const struct option_row option_rows[] = {
 	{ OPTION_DRY_RUN, FOR_LIVE | FOR_RUN, "dry-run", NULL,
 	  "resolve, compile and load; attach nothing" },
 	{ 'v', FOR_EXPLAIN, "verbose", NULL, "also show the generated BPF" },
+	{ 'v', FOR_LIST, "verbose", NULL,
+	  "also show each site, semaphore, operand and fetch argument" },
 	{ OPTION_UNSAFE, FOR_TARGET, "unsafe", NULL, "allow return probes that may harm the target" },
 	{ OPTION_UNSAFE, FOR_RUN, "unsafe", NULL,
 	  "allow system(), signal() and return probes that may harm" },
@@ -73,7 +84,7 @@ static const struct option_row option_rows[] = {
 	{ 'k', FOR_RUN, "report-failures", NULL, "as always: failed reads are reported" },
 	{ OPTION_FILE_ACTIVATION, FOR_RUN, "usdt-file-activation", NULL,
 	  "as always: semaphores are raised by file" },
-	{ 'h', FOR_ALL | FOR_RUN, "help", NULL, "show this text" },
+	{ 'h', FOR_ALL | FOR_RUN | FOR_LIST, "help", NULL, "show this text" },
 	/* clang-format on */
 };
 
@@ -82,6 +93,14 @@ static const struct option_row option_rows[] = {
 	"shell globs. A list after it names and types the arguments: 'app:put(key:str, len)'.\n"
 
 static const struct command_help command_helps[] = {
+	{ FOR_LIST, "list", "FILE... | -p PID [FILE...]",
+	  "Lists USDT probes, with their sites and arguments. Needs no privileges.\n"
+	  "FILE is a path, a directory, a library's short name or a program on PATH.\n",
+	  "  sdtrace list libstdc++\n"
+	  "  sdtrace list -v -m 'gc__*' /usr/bin/python3\n"
+	  "  sdtrace list --regex 'query.*start' -p PID\n"
+	  "  sdtrace list --functions -m 'str*' libc\n"
+	  "  sdtrace list -f json /usr/lib\n" },
 	{ FOR_ATTACH, "attach", "PROBE... [-- COMMAND...]",
 	  "Prints or aggregates the hits of probes: in COMMAND, in -p PID, or in every "
 	  "process.\n\n" PROBE_HELP,
@@ -128,18 +147,28 @@ const struct option_row *option_find(int id, enum option_set command)
 	return found;
 }
 
-struct option *option_getopt_tables(struct buffer *letters)
+/* list's options are apart: beside the others', --fu or --ma would be short for two. */
+static bool is_offered(const struct option_row *row, enum option_set command)
+{
+	return command == FOR_LIST ? row->commands & FOR_LIST : row->commands & ~FOR_LIST;
+}
+
+struct option *option_getopt_tables(enum option_set command, struct buffer *letters)
 {
 	struct option *names = xcalloc(ARRAY_SIZE(option_rows) + 1, sizeof(*names));
+	struct option *next = names;
 
 	buffer_add_text(letters, "-:");
 	for (size_t i = 0; i < ARRAY_SIZE(option_rows); i++) {
 		const struct option_row *row = &option_rows[i];
 
-		names[i] = (struct option){ .name = row->name, .val = row->id };
+		if (!is_offered(row, command))
+			continue;
+		*next = (struct option){ .name = row->name, .val = row->id };
 		if (row->value)
-			names[i].has_arg =
+			next->has_arg =
 				has_optional_value(row) ? optional_argument : required_argument;
+		next++;
 		if (option_has_letter(row))
 			buffer_printf(letters, "%c%s", row->id, row->value ? ":" : "");
 	}

@@ -12,6 +12,7 @@ enum option_set {
 	FOR_REPORT = 4,
 	FOR_EXPLAIN = 8,
 	FOR_RUN = 16,
+	FOR_LIST = 32,
 };
 
 /* An option that has a letter is known by it. */
@@ -21,6 +22,8 @@ enum option_id {
 	OPTION_WAIT,
 	OPTION_EXACT_SITE,
 	OPTION_PROVIDER_FILE,
+	OPTION_FUNCTIONS,
+	OPTION_REGEX,
 	OPTION_FILTER,
 	OPTION_GREP,
 	OPTION_STACK,
@@ -68,10 +71,10 @@ static inline bool option_has_letter(const struct option_row *row)
 const struct option_row *option_find(int id, enum option_set command);
 
 /*
- * For getopt_long(); the caller frees the result. All commands' options are there, so that a
+ * For getopt_long(); the caller frees the result. Other commands' options are there, so that a
  * misplaced one gets a better message.
  */
-struct option *option_getopt_tables(struct buffer *letters);
+struct option *option_getopt_tables(enum option_set command, struct buffer *letters);
 
 const struct command_help *command_help_find(enum option_set command);
 void command_help_print(const struct command_help *help);

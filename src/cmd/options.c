@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/cstring.h"
 #include "base/open.h"
 #include "cmd/command.h"
 #include "cmd/quantity.h"
@@ -89,6 +90,7 @@ static const char **text_setting(struct options *options, int id)
 		{ OPTION_CGROUP, &options->target.cgroup },
 		{ OPTION_FILTER, &options->query.filter },
 		{ OPTION_GREP, &options->query.grep },
+		{ OPTION_REGEX, &options->list.regex },
 		{ OPTION_SUM, &options->query.sum },
 		{ OPTION_HIST, &options->query.hist },
 		{ OPTION_PAIR_BY, &options->query.pair_by },
@@ -120,6 +122,7 @@ static bool *switch_setting(struct options *options, int id)
 		{ OPTION_EXACT_SITE, &options->target.exact_site },
 		{ OPTION_LINES, &options->tracer.with_lines },
 		{ OPTION_LATENCY, &options->query.is_latency },
+		{ OPTION_FUNCTIONS, &options->list.of_functions },
 		{ OPTION_FORCE, &options->force },
 		{ OPTION_DRY_RUN, &options->dry_run },
 	};
@@ -144,10 +147,12 @@ static int take_option(struct options *options, const struct option_row *row, bo
 
 	if (switched)
 		*switched = true;
-	else if (text && !*text && row->id != OPTION_GREP)
+	else if (text && !*text && row->id != OPTION_GREP && row->id != OPTION_REGEX)
 		return error_set(err, EINVAL, "%s needs a value that is not empty", option);
 	else if (row->id == OPTION_PROVIDER_FILE)
 		vec_push(&options->provider_files, text);
+	else if (row->id == 'm')
+		vec_push(&options->list.globs, text);
 	else if (row->id == 'I')
 		vec_push(&options->run.include_folders, text);
 	else if (row->id == OPTION_INCLUDE)
@@ -163,23 +168,28 @@ static int take_option(struct options *options, const struct option_row *row, bo
 	return 0;
 }
 
-static int refuse_word(int id, const char *word, struct error *err)
+static bool takes_command(const struct command_help *help)
+{
+	return help->command != FOR_REPORT && help->command != FOR_LIST;
+}
+
+static int refuse_word(int id, const char *word, const struct command_help *help, struct error *err)
 {
 	const struct option_row *row = option_find(optopt, FOR_ATTACH);
 
-	if (row)
+	if (row && (id == ':' || has_prefix(word, "--")))
 		return error_set(err, EINVAL, "--%s %s", row->name,
 				 id == ':' ? "needs a value" : "takes no value");
 	if (optopt)
-		return error_set(err, EINVAL, "-%c is not an option; a COMMAND goes after '--'",
-				 optopt);
-	return error_set(err, EINVAL, "%s is not an option", word);
+		return error_set(err, EINVAL, "-%c is not an option of %s%s", optopt, help->name,
+				 takes_command(help) ? "; a COMMAND goes after '--'" : "");
+	return error_set(err, EINVAL, "%s is not an option of %s", word, help->name);
 }
 
 static int refuse_foreign(const struct option_row *row, const struct command_help *help,
 			  struct error *err)
 {
-	if (option_has_letter(row) && help->command != FOR_REPORT)
+	if (option_has_letter(row) && takes_command(help))
 		return error_set(err, EINVAL,
 				 "-%c is not an option of %s; a COMMAND goes after '--'", row->id,
 				 help->name);
@@ -191,7 +201,7 @@ static int read_words(const struct command_help *help, int argc, char **argv,
 		      struct options *options, struct error *err)
 {
 	struct buffer letters = { 0 };
-	struct option *names = option_getopt_tables(&letters);
+	struct option *names = option_getopt_tables(help->command, &letters);
 	bool is_given[OPTION_ID_LIMIT] = { 0 };
 	int id, result = 0, consumed = 1;
 
@@ -203,7 +213,7 @@ static int read_words(const struct command_help *help, int argc, char **argv,
 		if (id == 1) {
 			vec_push(&options->words, optarg);
 		} else if (!row) {
-			result = refuse_word(id, argv[optind - 1], err);
+			result = refuse_word(id, argv[optind - 1], help, err);
 		} else if (id == 'h') {
 			result = 1;
 		} else if (!(row->commands & help->command)) {
@@ -215,8 +225,10 @@ static int read_words(const struct command_help *help, int argc, char **argv,
 	}
 	free(names);
 	buffer_free(&letters);
-	if (!result && consumed < argc)
+	if (!result && consumed < argc && takes_command(help))
 		options->target.command = argv + consumed + 1;
+	while (!result && !takes_command(help) && ++consumed < argc)
+		vec_push(&options->words, argv[consumed]);
 	return result;
 }
 
@@ -238,9 +250,6 @@ static int check_operands(enum option_set command, struct options *options, stru
 	struct target_options *target = &options->target;
 
 	if (command == FOR_REPORT) {
-		for (; target->command && *target->command; target->command++)
-			vec_push(&options->words, *target->command);
-		target->command = NULL;
 		if (options->query.is_latency && options->words.count > 3)
 			return error_set(err, EINVAL, "--latency takes START and END after FILE");
 		return options->words.count ? 0 : error_set(err, EINVAL, "give a recording");
@@ -256,11 +265,30 @@ static int check_operands(enum option_set command, struct options *options, stru
 	return 0;
 }
 
+static int check_pattern(const char *option, const char *pattern, struct error *err)
+{
+	struct grep *grep = NULL;
+	int result = pattern ? grep_new(option, pattern, &grep, err) : 0;
+
+	grep_free(grep);
+	return result;
+}
+
+static int check_list(const struct options *options, struct error *err)
+{
+	const char *format = options->sink.format ?: "text";
+
+	if (strcmp(format, "text") != 0 && strcmp(format, "json") != 0)
+		return error_set(err, EINVAL, "list has no format '%s'; use text or json", format);
+	if (!options->words.count && !options->target.pid)
+		return error_set(err, EINVAL, "list needs a FILE or -p PID");
+	return check_pattern("--regex", options->list.regex, err);
+}
+
 static int check_query(enum option_set command, const struct options *options, struct error *err)
 {
 	const struct query *query = &options->query;
 	uint64_t interval_ns = options->tracer.loop.interval_ns;
-	struct grep *grep = NULL;
 
 	if (query->stack_mode == STACK_MODE_RAW && command != FOR_RECORD)
 		return error_set(err, EINVAL, "--stack=raw is for 'sdtrace record'; use --stack");
@@ -272,10 +300,7 @@ static int check_query(enum option_set command, const struct options *options, s
 			"-i prints aggregates; add --count-by, --sum, --hist or --latency");
 	if (interval_ns && interval_ns < MILLISECOND_NS)
 		return error_set(err, EINVAL, "-i needs at least 1ms");
-	if (query->grep && grep_new(query->grep, &grep, err))
-		return -EINVAL;
-	grep_free(grep);
-	return 0;
+	return check_pattern("--grep", query->grep, err);
 }
 
 /* A function's probe can move further when only some of its arguments are read. */
@@ -295,6 +320,9 @@ static int complete(enum option_set command, struct options *options, struct err
 	options->target.provider_files = options->provider_files.items;
 	options->target.provider_file_count = options->provider_files.count;
 	options->target.allows_trampolines = options->run.allows_unsafe;
+	options->target.inspect_only = command == FOR_EXPLAIN || command == FOR_LIST;
+	if (command == FOR_LIST)
+		return check_list(options, err);
 	/* What run's words mean depends on its script; see cmd/invocation.h. */
 	if (command == FOR_RUN)
 		return 0;
@@ -304,7 +332,6 @@ static int complete(enum option_set command, struct options *options, struct err
 		return -EINVAL;
 	options->query.is_recorded = command == FOR_RECORD;
 	tell_target_of_query(options);
-	options->target.inspect_only = command == FOR_EXPLAIN;
 	options->sink.aggregates = options->query.aggregates;
 	options->sink.has_stacks = options->query.has_stack;
 	options->sink.spans_overlap = options->query.pair_by;
@@ -335,6 +362,7 @@ int options_parse(enum option_set command, int argc, char **argv, struct options
 void options_free(struct options *options)
 {
 	vec_free(&options->words);
+	vec_free(&options->list.globs);
 	vec_free(&options->run.include_folders);
 	vec_free(&options->run.includes);
 	vec_free(&options->provider_files);

@@ -1,4 +1,4 @@
-/* The command lines of attach, run, record, report and explain. */
+/* The command lines of list, attach, run, record, report and explain. */
 #pragma once
 
 #include "backend/choice.h"
@@ -18,6 +18,12 @@ struct run_flags {
 	VEC(const char *) includes;
 };
 
+struct list_flags {
+	const char *regex;
+	bool of_functions;
+	VEC(const char *) globs;
+};
+
 struct options {
 	struct query query; /* complete */
 	struct target_options target;
@@ -25,9 +31,10 @@ struct options {
 	struct sink_options sink;     /* complete; report sets its own wall_offset_ns */
 	enum backend_choice backend;
 	struct run_flags run;
+	struct list_flags list;
 	const char *sysroot;
 	bool dry_run, force, verbose;
-	VEC(const char *) words; /* the PROBEs, or report's FILE: at least one */
+	VEC(const char *) words; /* the PROBEs, or the FILEs of list and report */
 	VEC(const char *) provider_files;
 	struct arena arena;
 };

@@ -8,7 +8,7 @@ int delivery_init(struct delivery *delivery, const struct query *query, struct e
 	*delivery = (struct delivery){ .query = query };
 	if (query->aggregates)
 		delivery->rows = rows_new(query);
-	return query->grep ? grep_new(query->grep, &delivery->grep, err) : 0;
+	return query->grep ? grep_new("--grep", query->grep, &delivery->grep, err) : 0;
 }
 
 void delivery_release(struct delivery *delivery)

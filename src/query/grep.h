@@ -1,4 +1,4 @@
-/* --grep. */
+/* PCRE2 patterns, for --grep and --regex. */
 #pragma once
 
 #include "base/error.h"
@@ -6,8 +6,8 @@
 
 struct grep;
 
-/* -EINVAL for a pattern that does not compile. */
-int grep_new(const char *pattern, struct grep **grep, struct error *err);
+/* -EINVAL for a pattern that does not compile. Messages begin with `option`, which is borrowed. */
+int grep_new(const char *option, const char *pattern, struct grep **grep, struct error *err);
 void grep_free(struct grep *grep);
 
 /* 1 if a string or buffer among the values matches, 0 if none does, or a negative errno. */

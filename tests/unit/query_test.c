@@ -86,12 +86,46 @@ TEST(grep_takes_any_bytes_and_no_cut_for_an_end)
 	struct grep *grep;
 	struct error err;
 
-	CHECK_EQ(grep_new("caf.$", &grep, &err), 0);
+	CHECK_EQ(grep_new("--grep", "caf.$", &grep, &err), 0);
 	CHECK_EQ(grep_values(grep, &text, 1, &err), 1);
 	CHECK_EQ(grep_values(grep, &error, 1, &err), 0);
 	text.is_truncated = true;
 	CHECK_EQ(grep_values(grep, &text, 1, &err), 0);
 	grep_free(grep);
+}
+
+TEST(grep_crosses_stray_bytes)
+{
+	static const struct {
+		const char *pattern, *text;
+		bool is_cut;
+		int result;
+	} rows[] = {
+		{ "^SELECT.*WHERE$", "SELECT caf\xe9, a, b, c, d, e, f, g, h, \xff WHERE", false,
+		  1 },
+		{ "caf\xc3\xa9", "caf\xe9", false, 1 },
+		{ "^\\xff\\x80$", "\xff\x80", false, 1 },
+		{ "^..$", "\xff\xc3\xa9", false, 1 },
+		{ "[\xc3\xa9]", "\xff\xc3\xbc", false, 0 },
+		{ "b\\z", "ab", false, 1 },
+		{ "b\\z", "ab", true, 0 },
+		{ "b\\Z", "ab", true, 0 },
+		{ "^$", "", false, 1 },
+		{ "^(a+)+$", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab", false, -EINVAL },
+	};
+	struct grep *grep;
+	struct error err;
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		struct value text = value_of_text(VALUE_STRING, rows[i].text);
+
+		test_context("%s", rows[i].pattern);
+		text.is_truncated = rows[i].is_cut;
+		CHECK_EQ(grep_new("--grep", rows[i].pattern, &grep, &err), 0);
+		CHECK_EQ(grep_values(grep, &text, 1, &err), rows[i].result);
+		grep_free(grep);
+	}
+	CHECK_EQ(grep_new("--grep", "a\\C", &grep, &err), -EINVAL);
 }
 
 TEST(rows_merge_equal_numbers_only)
