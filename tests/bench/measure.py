@@ -2,6 +2,7 @@
 
 A row is a function `row_NAME(b)` in a file `rows_AREA.py`. It gives b.compare() a command for each
 tool, shows figures with b.show(), and holds their ratios against a target with b.target().
+b.grows() does all three for one job at two sizes.
 """
 
 import functools
@@ -18,7 +19,8 @@ from harness.machine import LOADERS, output_of
 
 FLOOR = Program("bench/floor.c")
 TRACEFS = Path("/sys/kernel/tracing")
-UNITS = {"ms": "ms", "ns_per_hit": "ns a hit", "peak_mb": "MB at peak"}
+UNITS = {"ms": "ms", "ns_per_hit": "ns a hit", "peak_mb": "MB at peak",
+         "ns_per_event": "ns an event"}
 
 
 @functools.cache
@@ -116,6 +118,22 @@ class Bench(Context):
         print(f"  {'met' if met else 'MISSED':12}{what}: {ratio:.2f} ({goal})")
         self.missed += [] if met else [what]
 
+    def costs_little(self, medians):
+        """Hold a hit's cost against the floor, or else what it adds against what bpftrace adds."""
+        ns = self.show(medians, "ns_per_hit")
+        if ns["sdtrace"] <= 1.05 * ns["floor"] or ns["bpftrace"] <= ns["floor"]:
+            self.target("sdtrace / floor", ns["sdtrace"] / ns["floor"], at_most=1.05)
+        else:
+            self.target("added cost, sdtrace / bpftrace",
+                        (ns["sdtrace"] - ns["floor"]) / (ns["bpftrace"] - ns["floor"]), at_most=0.5)
+
+    def grows(self, what, once, ten_times, streams=False, rounds=3):
+        """Hold a job against the same at ten times the size. One that streams has flat memory."""
+        medians = self.compare({f"{what}, once": once, "ten times": ten_times}, rounds, memory=True)
+        for figure, label, limit in (("ms", "time", 11), ("peak_mb", "memory", 1.2 if streams else 10)):
+            small, large = self.show(medians, figure).values()
+            self.target(f"{label}, ten times / once", large / small, at_most=limit)
+
     def site(self, file, probe):
         """The one site of PROVIDER:NAME, as `sdtrace list -f json` gives it."""
         [site] = [site for site in self.run(SDTRACE, "list", "-f", "json", file).records
@@ -153,3 +171,10 @@ class Bench(Context):
                     [*peer("perf"), "record", "-q", "-B", "-N", "--no-bpf-event", "-m", "128M",
                      "-e", event, *record, "-o", data, "--", *command],
                     [*peer("perf"), "script", "-i", data, *script], check=check)
+
+    def perf_script(self, *args, check=None, **options):
+        """Record now, and return only the `perf script`."""
+        *preparations, script = self.perf(*args, **options).commands
+        for command in preparations:
+            self.run(*command)
+        return Tool(script, check=check)

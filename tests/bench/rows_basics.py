@@ -30,6 +30,7 @@ def prints(text, times=1):
 def note_losses(run):
     run.figures["lost"] = HITS - run.count(QUERY)
     assert run.figures["lost"] < HITS, "nothing was printed"
+    run.figures["ns_per_event"] = run.figures["ms"] * 1e6 / (HITS - run.figures["lost"])
 
 
 def row_start(b):
@@ -91,3 +92,11 @@ def row_stream(b):
     b.target("added cost, sdtrace / best peer",
              (ns["sdtrace"] - ns["floor"]) / (min(ns["bpftrace"], ns["perf"]) - ns["floor"]),
              at_most=0.5)
+
+
+def row_stream_growth(b):
+    """Write 200,000 and 2,000,000 events as text"""
+    hot = b.copy(HOT)
+    b.grows("attach", *(Tool([SDTRACE, "attach", TYPED_TICK, "--", hot, hits],
+                             check=prints(QUERY, hits)) for hits in (HITS // 5, 2 * HITS)),
+            streams=True, rounds=1)

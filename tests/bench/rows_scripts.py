@@ -48,16 +48,11 @@ def compare_hits(b, action, check):
     """Only our output is checked: bpftrace may lose lines, which makes its figure no worse."""
     hot = b.copy(HOT)
     script = f"usdt:{hot}:hot:tick {{ {action}; }}"
-    ns = b.show(b.compare({
+    b.costs_little(b.compare({
         "sdtrace": Tool(sdtrace(script, hot, HITS), check=check),
         "bpftrace": ["env", "BPFTRACE_PERF_RB_PAGES=16384", *b.bpftrace(script, hot, HITS)],
         "floor": b.floor(b.site(hot, "hot:tick"), hot, HITS),
-    }), "ns_per_hit")
-    if ns["sdtrace"] <= 1.05 * ns["floor"] or ns["bpftrace"] <= ns["floor"]:
-        b.target("sdtrace / floor", ns["sdtrace"] / ns["floor"], at_most=1.05)
-    else:
-        b.target("added cost, sdtrace / bpftrace",
-                 (ns["sdtrace"] - ns["floor"]) / (ns["bpftrace"] - ns["floor"]), at_most=0.5)
+    }, rounds=3))
 
 
 def row_script_keyed_count(b):

@@ -8,13 +8,19 @@ static volatile long calls;
 
 void left(int depth), right(int depth);
 
+KEEP static void leaf(void)
+{
+	DTRACE_PROBE(tree, leaf);
+	calls++;
+}
+
 static inline __attribute__((always_inline)) void branch(int depth)
 {
 	if (depth) {
 		left(depth - 1);
 		right(depth - 1);
 	} else {
-		DTRACE_PROBE(tree, leaf);
+		leaf();
 	}
 	calls++;
 }
