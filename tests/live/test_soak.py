@@ -20,7 +20,7 @@ MARKS = [full_only, host_only, timeout(SECONDS + 300)]
 TURN = "fire 500 exec $0 children 40 200 exec $0 fork exec $0 threads 3 500"
 HITS_PER_TURN = 10000
 TRACERS = {
-    "events": ("private", ["attach", "-f", "json"]),
+    "events": ("private", ["attach"]),
     "shared": ("shared", ["attach"]),
     "tracefs": ("shared", ["attach", "--backend", "tracefs"]),
     "stacks": ("private", ["attach", "--stack", "--lines"]),
