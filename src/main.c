@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "cmd/command.h"
 
 #define VERSION "0.1.0"
@@ -61,6 +62,7 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	memory_reserve_stack();
 	libbpf_set_print(NULL); /* we word its failures ourselves */
 	status = run_command(argc, argv);
 	if (!fflush(stdout) && !ferror(stdout))

@@ -5,10 +5,13 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/buffer.h"
 
 #define ARENA_BLOCK_SIZE 16384
+#define STACK_RESERVE (1 << 20)
 
 struct arena_block {
 	struct arena_block *older;
@@ -19,6 +22,28 @@ void out_of_memory(void)
 {
 	fputs("sdtrace: out of memory; raise the limit (ulimit -v) or trace less\n", stderr);
 	exit(1);
+}
+
+static __attribute__((noinline)) void grow_stack(void)
+{
+	volatile char room[STACK_RESERVE];
+
+	room[0] = 0;
+	(void)room[0];
+}
+
+void memory_reserve_stack(void)
+{
+	struct rlimit space;
+	void *trial;
+
+	if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur == RLIM_INFINITY)
+		return;
+	trial = mmap(NULL, STACK_RESERVE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (trial == MAP_FAILED)
+		out_of_memory();
+	munmap(trial, STACK_RESERVE);
+	grow_stack();
 }
 
 static void *checked(void *memory)

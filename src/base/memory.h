@@ -10,6 +10,9 @@
 /* For a library that could not allocate. */
 void out_of_memory(void) __attribute__((noreturn));
 
+/* Under ulimit -v, a stack that cannot grow is a crash. So it grows first. */
+void memory_reserve_stack(void);
+
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));

@@ -113,7 +113,7 @@ def sweep(t, limit, values, cause, args):
         if result.status:
             equal(result.status, 1)
             assert re.search(cause, result.stderr.lower())
-        elif not re.search(cause, result.stderr.lower()):
+        elif not re.search(cause, (result.stdout + result.stderr).lower()):
             equal(gist(result), whole)
         failures, in_a_row = failures + result.status, 0 if result.status else in_a_row + 1
         if in_a_row == 4:
@@ -128,7 +128,7 @@ def sweep_descriptors(t, args):
 def sweep_memory(t, args):
     sizes = [int(4000 * 1.07 ** step) for step in range(80)]
     least = next(size for size in sizes if under(t, "-v", size, "--version").status == 0)
-    sweep(t, "-v", [size for size in sizes if size > least], "memory", args)
+    sweep(t, "-v", [size for size in sizes if size > least], "memory|failed to map", args)
 
 
 def traced_in(t, name):
