@@ -103,6 +103,8 @@ void *loader_map_memory(struct loader *loader, const char *name)
 	}
 	if (!map->memory) {
 		memory = mmap(NULL, map->size, PROT_READ | PROT_WRITE, MAP_SHARED, map->fd, 0);
+		if (memory == MAP_FAILED && errno == ENOMEM)
+			out_of_memory();
 		map->memory = memory == MAP_FAILED ? NULL : memory;
 	}
 	return map->memory;

@@ -221,7 +221,7 @@ static int poll_also(struct stacks *stacks, int fd, struct error *err)
 	struct epoll_event event = { .events = EPOLLIN };
 
 	if (stacks->epoll_fd < 0)
-		stacks->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+		stacks->epoll_fd = descriptor_or_errno(epoll_create1(EPOLL_CLOEXEC));
 	if (epoll_ctl(stacks->epoll_fd, EPOLL_CTL_ADD, fd, &event))
 		return error_from_errno(err, "cannot wait for news of the target's code");
 	return 0;

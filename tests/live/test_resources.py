@@ -142,7 +142,7 @@ JOBS = {
     "function": "attach uretprobe:./actor:fire_times -- ./actor fire 2",
     "script": "run stacks.bt -- ./actor fire 2",
     "list": "list -v libstdc++",
-    "explain": "explain uprobe:libc:calloc",
+    "explain": "explain libstdc++:libstdcxx:throw",
     "report": "report raw.sdt",
 }
 
