@@ -335,11 +335,8 @@ static int take_news_of_mapping(struct late *late, const struct watch_event *eve
 	enum hold hold = NOT_HELD;
 
 	if (holds_processes(late) && !late->holds_mappings) {
-		struct table_entry *fresh =
-			table_intern(&late->fresh, &event->pid, sizeof(event->pid));
-
-		hold = fresh->value ? NOT_HELD : PERHAPS_HELD;
-		fresh->value = NULL;
+		hold = pid_set_has(&late->fresh, event->pid) ? NOT_HELD : PERHAPS_HELD;
+		pid_set_put(&late->fresh, event->pid, false);
 	}
 	return take_mapping(late, event->pid, &event->mapping, hold, err);
 }
@@ -356,7 +353,7 @@ static void take_news(void *context, const struct watch_event *event)
 	else if (event->kind == WATCH_LOST)
 		update->result = take_all_processes(late, NOT_HELD, update->err);
 	else if (event->kind == WATCH_EXEC && holds_processes(late) && !late->holds_mappings)
-		table_intern(&late->fresh, &event->pid, sizeof(event->pid))->value = late;
+		pid_set_put(&late->fresh, event->pid, true);
 	else if (event->kind == WATCH_FORK && late->scope->target->pid)
 		scope_note_process(late->scope, event->pid);
 }
@@ -417,7 +414,7 @@ void late_release(struct late *late)
 	watch_free(late->watch);
 	table_free(&late->files);
 	table_free(&late->mapped);
-	table_free(&late->fresh);
+	pid_set_free(&late->fresh);
 	vec_free(&late->doubtful);
 	arena_free(&late->arena);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/gates.h"
+#include "base/pid_set.h"
 #include "base/table.h"
 
 /* Traces what is wanted in a new file. Returns 1 if that is anything, 0 if not, or -errno. */
@@ -15,10 +16,10 @@ struct late {
 	late_handler found;
 	void *context;
 	struct watch *watch;
-	bool holds_mappings; /* at GATE_MAPPING, so that no other gate is needed */
-	struct table files;  /* from an image's address to its struct late_file */
-	struct table mapped; /* from the device and inode of a mapping to the same */
-	struct table fresh;  /* the pids that have run exec, and mapped nothing since */
+	bool holds_mappings;  /* at GATE_MAPPING, so that no other gate is needed */
+	struct table files;   /* from an image's address to its struct late_file */
+	struct table mapped;  /* from the device and inode of a mapping to the same */
+	struct pid_set fresh; /* the pids that have run exec, and mapped nothing since */
 	VEC(struct late_file *) doubtful;
 	struct arena arena;
 };

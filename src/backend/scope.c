@@ -211,7 +211,7 @@ bool scope_has_descendants(struct scope *scope)
 
 void scope_note_process(struct scope *scope, pid_t pid)
 {
-	table_intern(&scope->later, &pid, sizeof(pid));
+	pid_set_put(&scope->later, pid, true);
 }
 
 void scope_list_processes(const struct scope *scope, struct pids *pids)
@@ -225,8 +225,8 @@ void scope_list_processes(const struct scope *scope, struct pids *pids)
 	if (!scope->target->command) {
 		vec_for_each(seed, &scope->seeds)
 			vec_push(&all, *seed);
-		table_for_each(entry, &scope->later)
-			vec_push(&all, *(const pid_t *)entry->key);
+		for (pid_t pid = 0; (pid = pid_set_next(&scope->later, pid));)
+			vec_push(&all, pid);
 	}
 	pids_sort(&all);
 	vec_for_each(pid, &all) {
@@ -248,5 +248,5 @@ void scope_report(const struct scope *scope)
 void scope_release(struct scope *scope)
 {
 	vec_free(&scope->seeds);
-	table_free(&scope->later);
+	pid_set_free(&scope->later);
 }

@@ -3,6 +3,7 @@
 
 #include "backend/kernel.h"
 #include "backend/loader.h"
+#include "base/pid_set.h"
 #include "bpf/scope.h"
 #include "target/process.h"
 #include "target/target.h"
@@ -15,7 +16,7 @@ struct scope {
 	bool is_held;	   /* the COMMAND has not run, and so has no descendants */
 	struct pids seeds; /* the processes that were there first, and may still run */
 	uint64_t seeded_ns;
-	struct table later; /* of scope_note_process() */
+	struct pid_set later; /* of scope_note_process() */
 };
 
 /* Makes the maps that scope_admits() and current_pid_tgid() use. The first three fields are set. */

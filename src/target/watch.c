@@ -18,7 +18,7 @@
 
 #include "base/cursor.h"
 #include "base/perf_buffer.h"
-#include "base/table.h"
+#include "base/pid_set.h"
 
 #define BUFFER_BYTES (256 << 10)
 
@@ -36,7 +36,7 @@ struct watch {
 	int epoll_fd;
 	VEC(struct cpu_buffer) buffers;
 	pid_t root;
-	struct table members; /* the pids that pass, if there is a root */
+	struct pid_set members; /* the pids that pass, if there is a root */
 	VEC(struct timed_event) pending;
 	uint64_t record_count, newest_time;
 };
@@ -86,24 +86,13 @@ static int watch_cpu(struct watch *watch, int cpu)
 	return epoll_ctl(watch->epoll_fd, EPOLL_CTL_ADD, fd, &interest);
 }
 
-static bool is_member(const struct watch *watch, pid_t pid)
-{
-	return table_get(&watch->members, &pid, sizeof(pid));
-}
-
-static void admit(struct watch *watch, pid_t pid, bool is_inside)
-{
-	if (is_inside != is_member(watch, pid))
-		table_intern(&watch->members, &pid, sizeof(pid))->value = is_inside ? watch : NULL;
-}
-
 static void admit_tree(struct watch *watch)
 {
 	struct pids pids = { 0 };
 
 	process_list_tree(watch->root, &pids);
 	vec_for_each(pid, &pids)
-		admit(watch, *pid, true);
+		pid_set_put(&watch->members, *pid, true);
 	vec_free(&pids);
 }
 
@@ -148,7 +137,7 @@ void watch_free(struct watch *watch)
 	close(watch->epoll_fd);
 	vec_free(&watch->buffers);
 	vec_free(&watch->pending);
-	table_free(&watch->members);
+	pid_set_free(&watch->members);
 	free(watch);
 }
 
@@ -229,8 +218,9 @@ static bool concerns_target(struct watch *watch, const struct watch_event *event
 	if (event->kind == WATCH_LOST)
 		admit_tree(watch);
 	else if (event->kind == WATCH_FORK)
-		admit(watch, event->pid, is_member(watch, event->parent));
-	return event->kind == WATCH_LOST || is_member(watch, event->pid);
+		pid_set_put(&watch->members, event->pid,
+			    pid_set_has(&watch->members, event->parent));
+	return event->kind == WATCH_LOST || pid_set_has(&watch->members, event->pid);
 }
 
 /*

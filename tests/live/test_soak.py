@@ -31,7 +31,7 @@ TRACERS = {
 }
 SCRIPT = """{probe} {{ @hits = count(); @[pid, ustack, usym(reg("ip"))] = count(); }}
     interval:ms:500 {{ print(@); clear(@); }}  END {{ clear(@); }}"""
-SLACK_KB = 512
+SLACK_KB = 2048  # buffers grow to the largest burst
 
 
 def start_tracer(t, args, actor, pid):
@@ -70,10 +70,10 @@ def test_soak(t):
         shell.send(f"<{len(samples)}>\n").wait_for(f"<{len(samples)}>")
         samples.append({name: usage(tracer) for name, tracer in tracers.items()})
 
-    quarter, grown = len(samples) // 4, []
+    grown = []
     for name, tracer in tracers.items():
-        early = least(sample[name] for sample in samples[quarter:2 * quarter])
-        late = least(sample[name] for sample in samples[-quarter:])
+        early = least(sample[name] for sample in samples[6:12])
+        late = least(sample[name] for sample in samples[-6:])
         print(f"{name}: (KB, mappings, descriptors) went from {early} to {late}")
         check_accounting(name, tracer.stop(signal.SIGINT), len(samples) * HITS_PER_TURN)
         if late[0] > early[0] + SLACK_KB or late[1] > early[1] + 4 or late[2] > early[2]:
