@@ -99,6 +99,11 @@ static void decode_add_immediate(uint32_t word, struct instruction *out)
 
 	amount = field(word, 30, 1) ? -amount : amount;
 	refer_to(out, (int)from, amount);
+	if (to != SP && from != SP) {
+		out->source = (int16_t)from;
+		out->copy_size = word >> 31 ? 8 : 4;
+		out->addend = (int32_t)amount;
+	}
 	if (to != SP || sets_flags)
 		return;
 	out->is_quiet = from == SP;
@@ -121,6 +126,10 @@ static void decode_immediate(uint32_t word, struct instruction *out)
 		out->probing = PROBING_EMULATED;
 	} else if (field(word, 23, 6) == 0x22) {
 		decode_add_immediate(word, out);
+	} else if (to != SP && field(word, 5, 5) != SP &&
+		   (word & 0xfffffc00) == 0x93407c00) { /* sxtw */
+		out->source = (int16_t)field(word, 5, 5);
+		out->copy_size = 4;
 	} else if (to == SP) { /* it means sp to all but ands */
 		out->is_quiet = field(word, 23, 8) == 0xe4;
 	}

@@ -45,6 +45,7 @@ struct instruction {
 	uint32_t written;  /* a bit for each register */
 	int16_t source;	   /* what it copies to the written register, or jumps through */
 	uint8_t copy_size; /* 0 if it copies nothing */
+	int32_t addend;	   /* what it adds to that copy */
 	int32_t sp_change;
 
 	bool is_addition;

@@ -1,11 +1,13 @@
 /* The kernel's side of these rules is in arch/x86/kernel/uprobes.c. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "arch/instruction.h"
 #include "arch/x86_parts.h"
 
 enum {
 	AX = 0,
+	DX = 2,
 	SP = 4,
 	BP = 5,
 };
@@ -148,10 +150,26 @@ static bool write_operand(const struct decoding *d, bool is_byte)
 	return d->parts.is_direct || is_on_stack(&d->parts);
 }
 
+static void note_copy(const struct decoding *d, uint8_t source, int64_t addend)
+{
+	if (d->parts.is_16_bit)
+		return;
+	d->out->source = dwarf_number(d, source);
+	d->out->copy_size = d->parts.rex & 8 ? 8 : 4;
+	d->out->addend = (int32_t)addend;
+}
+
 /* add, or, adc, sbb, and, sub, xor, cmp */
 static bool arithmetic(const struct decoding *d, uint8_t operation, uint8_t form, bool is_byte)
 {
+	const struct x86_parts *parts = &d->parts;
+	bool has_immediate = form == 4 || (parts->opcode >= 0x80 && parts->is_direct);
+
 	d->out->is_addition = operation == 0;
+	if (has_immediate && !is_byte && (operation == 0 || operation == 5) &&
+	    parts->immediate != INT32_MIN)
+		note_copy(d, form == 4 ? AX : parts->base,
+			  operation ? -parts->immediate : parts->immediate);
 	if (operation == 7)
 		return form == 4 || can_read(&d->parts);
 	if (form == 0)
@@ -165,14 +183,32 @@ static bool move(const struct decoding *d)
 	const struct x86_parts *parts = &d->parts;
 	bool is_load = parts->opcode & 2, is_byte = !(parts->opcode & 1);
 
-	if (parts->is_direct && !is_byte && !parts->is_16_bit) {
-		d->out->source = dwarf_number(d, is_load ? parts->base : parts->reg);
-		d->out->copy_size = parts->rex & 8 ? 8 : 4;
-	}
+	if (parts->is_direct && !is_byte)
+		note_copy(d, is_load ? parts->base : parts->reg, 0);
 	if (!is_load)
 		return write_operand(d, is_byte);
 	write_register(d, parts->reg, is_byte);
 	return can_read(parts);
+}
+
+/* movsx, movzx, movsxd: the low bytes are a copy. */
+static bool widen(const struct decoding *d)
+{
+	const struct x86_parts *parts = &d->parts;
+	uint8_t size = parts->opcode == 0x63 ? 4 : parts->opcode & 1 ? 2 : 1;
+
+	if (parts->is_direct && !d->is_32_bit && (size > 1 || parts->rex || parts->base < SP)) {
+		note_copy(d, parts->base, 0);
+		d->out->copy_size = MIN(d->out->copy_size, size);
+	}
+	write_register(d, parts->reg, false);
+	return can_read(parts);
+}
+
+static bool push(const struct decoding *d)
+{
+	d->out->sp_change = d->is_32_bit ? -4 : -8;
+	return !d->parts.is_16_bit && (!d->parts.has_modrm || can_read(&d->parts));
 }
 
 static bool writes_only_vectors(const struct x86_parts *parts)
@@ -209,8 +245,20 @@ static bool find_group_effect(const struct decoding *d)
 	case 0xf6 ... 0xf7: /* test; not, neg */
 		return d->group < 2 ? can_read(&d->parts)
 				    : d->group < 4 && write_operand(d, is_byte);
-	case 0xfe ... 0xff: /* inc, dec */
-		return d->group < 2 && write_operand(d, is_byte);
+	case 0xfe ... 0xff: /* inc, dec; push */
+		if (d->parts.is_direct && !is_byte && d->group < 2)
+			note_copy(d, d->parts.base, d->group ? -1 : 1);
+		return d->group < 2 ? write_operand(d, is_byte)
+				    : d->group == 6 && !is_byte && push(d);
+	case 0x111: /* movups, movss, movsd; movq: they need no alignment */
+	case 0x1d6:
+		return !d->parts.is_direct && write_operand(d, false);
+	case 0x17e: /* movd, movq */
+		return d->parts.has_f3 ? can_read(&d->parts)
+				       : d->parts.is_16_bit && write_operand(d, false);
+	case 0x1ba: /* bt, bts, btr, btc */
+		return d->parts.is_direct && d->group >= 4 &&
+		       (d->group == 4 || write_operand(d, false));
 	case 0x11e:
 		d->out->is_landing_pad = d->parts.has_f3 && d->parts.is_direct && d->group == 7;
 		return d->out->is_landing_pad;
@@ -225,16 +273,16 @@ static bool find_effect(const struct decoding *d)
 	const struct x86_parts *parts = &d->parts;
 	uint16_t opcode = parts->opcode;
 	uint8_t named = (opcode & 7) | (parts->rex & 1) << 3;
-	int32_t word = d->is_32_bit ? 4 : 8;
 
 	switch (opcode) {
 	case 0x00 ... 0x3f:
 		return arithmetic(d, opcode >> 3, opcode & 6, !(opcode & 1));
-	case 0x50 ... 0x57: /* push */
-		d->out->sp_change = -word;
-		return !parts->is_16_bit;
+	case 0x50 ... 0x57:
+	case 0x68:
+	case 0x6a:
+		return push(d);
 	case 0x58 ... 0x5f: /* pop */
-		d->out->sp_change = word;
+		d->out->sp_change = d->is_32_bit ? 4 : 8;
 		write_register(d, named, false);
 		return !parts->is_16_bit;
 	case 0x84 ... 0x85: /* test */
@@ -252,16 +300,27 @@ static bool find_effect(const struct decoding *d)
 	case 0xb0 ... 0xbf: /* mov */
 		write_register(d, named, opcode < 0xb8);
 		return true;
-	case 0x63: /* movsxd, imul, lea, cmov, imul, movzx, movsx */
-	case 0x69:
-	case 0x6b:
-	case 0x8d:
-	case 0x140 ... 0x14f:
-	case 0x1af:
+	case 0x98 ... 0x99: /* cltq, cqto and their like */
+		write_register(d, opcode == 0x98 ? AX : DX, false);
+		return true;
+	case 0x1c8 ... 0x1cf: /* bswap */
+		write_register(d, named, false);
+		return true;
+	case 0x63:
 	case 0x1b6 ... 0x1b7:
 	case 0x1be ... 0x1bf:
+		return widen(d);
+	case 0x8d: /* lea */
+		if (!parts->is_direct && parts->base != X86_NO_BASE && !parts->has_index)
+			note_copy(d, parts->base, parts->displacement);
 		write_register(d, parts->reg, false);
-		return opcode == 0x8d || can_read(parts);
+		return true;
+	case 0x69: /* imul, cmov, imul */
+	case 0x6b:
+	case 0x140 ... 0x14f:
+	case 0x1af:
+		write_register(d, parts->reg, false);
+		return can_read(parts);
 	case 0x190 ... 0x19f: /* set */
 		return write_operand(d, true);
 	default:

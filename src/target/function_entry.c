@@ -3,7 +3,7 @@
  * second trap. So an entry probe moves to the first emulated instruction, provided that
  *
  *  - each instruction before it is quiet: a call that faults there must not go unseen;
- *  - the arguments in use are still in some register, or on the stack;
+ *  - the arguments in use are still in some register, give or take a constant, or on the stack;
  *  - nothing leads to it but the function's entry, so that it runs once for each call.
  */
 #include "target/function_entry.h"
@@ -12,26 +12,32 @@
 #define LINK_REGISTER 30
 #define GO_CHECK_LENGTH 12
 
-static bool recover_register(const struct entry *entry, int16_t *number, uint8_t size)
+static bool recover_register(const struct entry *entry, struct operand *operand, uint8_t size)
 {
-	if (*number == NO_REGISTER ||
-	    (entry->held[*number].origin == *number && entry->held[*number].size >= size))
-		return true;
+	int16_t best = NO_REGISTER;
+
+	/* An exact copy is the plainer, and uprobe_events can express it. */
 	for (int16_t i = 0; i < MAX_REGISTERS; i++) {
-		if (entry->held[i].origin == *number && entry->held[i].size >= size) {
-			*number = i;
-			return true;
-		}
+		const struct held *held = &entry->held[i];
+
+		if (held->origin == operand->base && held->size >= size &&
+		    (best == NO_REGISTER ||
+		     (!held->addend && (entry->held[best].addend || i == operand->base))))
+			best = i;
 	}
-	return false;
+	if (best == NO_REGISTER)
+		return false;
+	operand->base = best;
+	operand->offset -= entry->held[best].addend;
+	return true;
 }
 
 bool entry_recover(const struct entry *entry, const struct arch *arch, struct operand *operand)
 {
-	if (operand->kind == OPERAND_UNAVAILABLE)
+	if (operand->kind == OPERAND_UNAVAILABLE || operand->base == NO_REGISTER)
 		return true;
 	if (operand->base != arch->stack_pointer)
-		return recover_register(entry, &operand->base,
+		return recover_register(entry, operand,
 					operand->kind == OPERAND_VALUE ? operand->size : 8);
 	operand->offset -= entry->sp_change;
 	return true;
@@ -39,10 +45,11 @@ bool entry_recover(const struct entry *entry, const struct arch *arch, struct op
 
 static void carry_out(struct entry *entry, const struct instruction *instruction)
 {
-	struct held copied = { NO_REGISTER, 0 };
+	struct held copied = { .origin = NO_REGISTER };
 
 	if (instruction->copy_size) {
 		copied = entry->held[instruction->source];
+		copied.addend += instruction->addend;
 		if (instruction->copy_size < copied.size)
 			copied.size = instruction->copy_size;
 	}
@@ -63,7 +70,7 @@ static const char *pass(const struct arch *arch, const struct entry_needs *needs
 		return "an instruction before the first emulated one may fault or write to memory";
 	carry_out(entry, instruction);
 	if (needs->is_trampoline &&
-	    (entry->sp_change || entry->held[LINK_REGISTER].origin != LINK_REGISTER))
+	    (entry->sp_change || instruction->written & 1U << LINK_REGISTER))
 		return "the return address moves before the first emulated instruction";
 	for (size_t i = 0; i < needs->operand_count; i++) {
 		struct operand operand = *needs->operands[i];
@@ -167,7 +174,7 @@ bool entry_place(const struct body *body, const struct entry_needs *needs, struc
 	if (needs->is_go && body->instructions.count)
 		entry->address = after_stack_check(body);
 	for (int16_t i = 0; i < MAX_REGISTERS; i++)
-		entry->held[i] = (struct held){ i, 8 };
+		entry->held[i] = (struct held){ i, 8, 0 };
 	if (!code_decode(body->code, entry->address, &first)) {
 		entry->why = "it does not start with an instruction";
 		return false;

@@ -9,10 +9,11 @@ struct entry {
 	uint64_t address;
 	const char *why;
 	int64_t sp_change;
-	/* Of each register: whose value at the entry it holds, and how many bytes of that. */
+	/* Of each register: whose value at the entry it holds, plus what, and how many bytes. */
 	struct held {
 		int16_t origin;
 		uint8_t size;
+		int64_t addend;
 	} held[MAX_REGISTERS];
 };
 

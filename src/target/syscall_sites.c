@@ -85,7 +85,7 @@ static bool undo(const struct instruction *last, int16_t *number)
 	if (*number == NO_REGISTER || !(last->written & 1U << *number))
 		return true;
 	*number = last->source;
-	return last->copy_size;
+	return last->copy_size && !last->addend;
 }
 
 /* Leaves the first instruction that enters the kernel or goes elsewhere, and the one before it. */

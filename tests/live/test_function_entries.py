@@ -4,8 +4,8 @@ import os
 import re
 import signal
 
-from harness import (ARCH, LIBC, Program, SystemFiles, equal, full_only, host_only, only_on,
-                     unprivileged)
+from harness import (ARCH, LIBC, Program, SystemFiles, cases, equal, full_only, host_only,
+                     only_on, unprivileged)
 
 ENTRIES = Program("function/entries.c", "function/entries.S")
 VECTOR = Program(text='int main(void) { __asm__("nop; vpor %xmm0, %xmm0, %xmm0"); }', arch="x86_64")
@@ -43,6 +43,16 @@ def test_values_and_counts(t):
     equal(sorted((event["probe"].split(":")[2], event["args"]["n"]) for event in result.events[1:]
                  if "retval" not in event), sorted((name, 5) for name in names))
     equal([event["retval"] for event in result.events if "retval" in event], [1])
+
+
+@cases(["bpf", "tracefs"])
+def test_constants_are_taken_off_again(t, backend):
+    program = t.copy(ENTRIES)
+    probe = f"uprobe:{program}:offsets(wide, text:str, zero:s32, negative:s32)"
+    assert placements(t, probe)["offsets"]
+    assert not placements(t, probe.replace("s32", "s64"))["offsets"]
+    equal(t.attach("--backend", backend, probe, "--", program).args,
+          [{"wide": -5000000000, "text": "text", "zero": 0, "negative": -4}])
 
 
 def test_a_call_that_crashes_is_seen(t):

@@ -50,7 +50,7 @@ static int16_t destination_of(const struct arch *arch, const char *text)
 	if (!operand || (arch != &arch_aarch64 && (operand[-1] != ',' || strchr(operand, ')'))) ||
 	    starts_with(text, "cmp") || starts_with(text, "test") || starts_with(text, "st") ||
 	    starts_with(text, "tst") || starts_with(text, "cc") || starts_with(text, "cmn") ||
-	    starts_with(text, "xchg"))
+	    starts_with(text, "xchg") || starts_with(text, "bt "))
 		return NO_REGISTER;
 	sscanf(operand + 1, "%7[a-z0-9]", name);
 	if (arch == &arch_aarch64 && *name == 'w')

@@ -16,8 +16,23 @@ FUNCTION(copies)
 	ret
 END(copies)
 
+FUNCTION(offsets)
+	lea	-7(%rdi), %rax
+	add	$0x1000, %rax
+	lea	(%rax, %rax), %rdi
+	sub	$3, %rsi
+	dec	%edx
+	movslq	%ecx, %rcx
+	push	$0
+	.cfi_adjust_cfa_offset 8
+	jmp	1f
+1:	pop	%rdi
+	.cfi_adjust_cfa_offset -8
+	ret
+END(offsets)
+
 FUNCTION(overwrites)
-	add	$1, %rdi
+	and	$1, %rdi
 	jz	1f
 1:	ret
 END(overwrites)
@@ -66,8 +81,19 @@ FUNCTION(copies)
 	ret
 END(copies)
 
+FUNCTION(offsets)
+	sub	x9, x0, #7
+	add	x9, x9, #0x1000
+	add	x0, x9, x9
+	sub	x1, x1, #3
+	sub	w2, w2, #1
+	sxtw	x3, w3
+	b	1f
+1:	ret
+END(offsets)
+
 FUNCTION(overwrites)
-	add	x0, x0, #1
+	and	x0, x0, #1
 	cbz	x0, 1f
 1:	ret
 END(overwrites)
