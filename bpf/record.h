@@ -57,8 +57,9 @@ struct control {
 	uint64_t wake_bytes;   /* wake the reader when the ring holds more */
 	uint64_t wake_pending; /* set with a wake-up; the reader clears it before it sleeps */
 	uint64_t seed[2];      /* random: keeps key digests unpredictable */
+	uint64_t stray_relays; /* tail calls that were found to have reached no probed callee */
 };
 
 _Static_assert(sizeof(struct action_header) == 16, "shared with BPF");
 _Static_assert(sizeof(struct hit_counters) == 64, "a cache line");
-_Static_assert(sizeof(struct control) == 56, "shared with BPF");
+_Static_assert(sizeof(struct control) == 64, "shared with BPF");

@@ -11,13 +11,14 @@ VERIFIED_ONCE(2) int relay_note(uint64_t sp, uint64_t cookie)
 	uint32_t role = cookie >> RELAY_ROLE_SHIFT & RELAY_ROLE_MASK, action = role & RELAY_ACTION;
 	struct relay_key key = { sp - role / RELAY_POPPED_4 * 4, bpf_get_current_pid_tgid() >> 32,
 				 (uint32_t)cookie >> RELAY_NUMBER_SHIFT };
-	uint64_t yes = true, *is_in_flight;
+	uint64_t yes = true, *is_in_flight = bpf_map_lookup_elem(&relay_notes, &key);
 
 	if (action == RELAY_START) {
+		if (is_in_flight && *is_in_flight)
+			__sync_fetch_and_add(&control.stray_relays, 1);
 		bpf_map_update_elem(&relay_notes, &key, &yes, BPF_ANY);
 		return false;
 	}
-	is_in_flight = bpf_map_lookup_elem(&relay_notes, &key);
 	if (!is_in_flight)
 		return false;
 	if (action == RELAY_CANCEL || (role & RELAY_ENTRY && !*is_in_flight)) {

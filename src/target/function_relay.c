@@ -1,6 +1,6 @@
 /*
- * A call through the PLT is followed to every definition in the target's files: a probe in one
- * that the loader has not chosen finds no note, and so does no harm.
+ * A call through the PLT is followed to every definition in the target's files, or else in
+ * the libraries that the caller needs: a probe in one that the loader has not chosen finds no note.
  */
 #include "target/function_relay.h"
 
@@ -57,31 +57,47 @@ static bool add_callee(struct relay *relay, struct file_code *code, uint64_t add
 	return true;
 }
 
-static bool add_definitions(struct relay *relay, struct image *caller, const char *name)
+/* Returns how many the files have, or -1 if one cannot be followed. */
+static int add_definitions(struct relay *relay, const struct images *images, const char *name)
+{
+	int count = 0;
+
+	vec_for_each(image, images) {
+		struct symbols symbols = { 0 };
+
+		if ((*image)->arch == relay->own->code->image->arch)
+			symbols = image_symbols(*image);
+		vec_for_each(symbol, &symbols) {
+			if (symbol->binding == STB_LOCAL || strcmp(symbol->name, name) != 0)
+				continue;
+			if (symbol->type != STT_FUNC ||
+			    !add_callee(relay, code_of(relay->hazards->codes, *image),
+					symbol->address))
+				return -1;
+			count++;
+		}
+	}
+	return count;
+}
+
+static bool add_import(struct relay *relay, struct image *caller, const char *name)
 {
 	struct hazards *hazards = relay->hazards;
 	struct images images = { 0 };
-	bool is_found = false, is_whole = true;
 	struct error ignored;
+	int count;
 
 	images_add(&images, caller);
 	if (has_target(hazards->options))
 		files_mapped(hazards->files, false, &images, &ignored);
-	vec_for_each(image, &images) {
-		struct symbols symbols = (*image)->arch == caller->arch ? image_symbols(*image)
-									: (struct symbols){ 0 };
-
-		vec_for_each(symbol, &symbols) {
-			if (symbol->binding == STB_LOCAL || strcmp(symbol->name, name) != 0)
-				continue;
-			is_found = true;
-			is_whole &=
-				symbol->type == STT_FUNC &&
-				add_callee(relay, code_of(hazards->codes, *image), symbol->address);
-		}
+	count = add_definitions(relay, &images, name);
+	if (!count) {
+		vec_for_each(needed, &image_dynamic(caller)->needed)
+			files_named(hazards->files, *needed, &images, &ignored);
+		count = add_definitions(relay, &images, name);
 	}
 	vec_free(&images);
-	return is_found && is_whole;
+	return count > 0;
 }
 
 static bool hand_over(struct relay *relay, const struct body *body, const struct instruction *jump)
@@ -99,7 +115,7 @@ static bool hand_over(struct relay *relay, const struct body *body, const struct
 		add_role(relay, (struct exit){ image, next->address, KEEPS_NOTE,
 					       .relay_role = is_own ? RELAY_CANCEL : RELAY_KEEP });
 	}
-	return import ? add_definitions(relay, image, import)
+	return import ? add_import(relay, image, import)
 		      : jump->target && add_callee(relay, body->code, jump->target);
 }
 
