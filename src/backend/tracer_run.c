@@ -74,6 +74,8 @@ static int drain(struct tracer *tracer, struct error *err)
 		result = ring_drain(&tracer->ring, take_record, tracer, err);
 	if (!result)
 		result = results_catch_up(tracer->results, pass_action, tracer, err);
+	if (!result && tracer->stacks)
+		result = stacks_forget_exited(tracer->stacks, tracer->results, err);
 	if (!result)
 		result = call_client(tracer, tracer->client->flush, err);
 	__atomic_store_n(&tracer->control->wake_pending, 0, __ATOMIC_SEQ_CST);

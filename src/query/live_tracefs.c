@@ -154,6 +154,8 @@ static int on_flush(void *context, struct error *err)
 
 	if (live->addresses)
 		addresses_update(live->addresses);
+	if (live->addresses && addresses_need_sweep(live->addresses))
+		addresses_sweep(live->addresses);
 	return delivery_outcome(sink->flush(sink, err));
 }
 

@@ -1,11 +1,16 @@
 #include "stack/addresses.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bisect.h"
 #include "base/open.h"
+#include "base/pid_set.h"
 #include "target/watch.h"
+
+#define FEWEST_BETWEEN_SWEEPS 4096
 
 struct mapped_file {
 	struct image *image; /* NULL until it could be opened */
@@ -28,11 +33,15 @@ struct addresses {
 	pid_t root;
 	struct table processes; /* a pid to its newest struct placement */
 	struct table files;	/* a device, inode and path to the struct mapped_file */
-	struct arena arena;
+	struct arena arena, placements;
+	struct pid_set
+		unwanted;   /* had exited by the last sweep, and nothing has named them since */
+	size_t added, kept; /* processes and placements: since the last sweep, and by it */
 };
 
 static void **placements_of(struct addresses *addresses, pid_t pid)
 {
+	pid_set_put(&addresses->unwanted, pid, false);
 	return &table_intern(&addresses->processes, &pid, sizeof(pid))->value;
 }
 
@@ -78,7 +87,8 @@ static void place(struct addresses *addresses, pid_t pid, const struct mapping *
 
 	if (!mapping->is_executable || !mapping->inode)
 		return;
-	placement = arena_new(&addresses->arena, struct placement);
+	addresses->added++;
+	placement = arena_new(&addresses->placements, struct placement);
 	placement->file = intern_file(addresses, mapping);
 	placement->mapping = *mapping;
 	placement->mapping.path = placement->file->path;
@@ -121,6 +131,7 @@ static void take_event(void *context, const struct watch_event *event)
 		void *inherited = *placements_of(addresses, event->parent);
 
 		*placements_of(addresses, event->pid) = inherited;
+		addresses->added++;
 	} else if (event->kind == WATCH_LOST) {
 		read_processes(addresses);
 	}
@@ -150,6 +161,8 @@ void addresses_free(struct addresses *addresses)
 		vec_free(&((struct mapped_file *)entry->value)->objects);
 	table_free(&addresses->files);
 	table_free(&addresses->processes);
+	pid_set_free(&addresses->unwanted);
+	arena_free(&addresses->placements);
 	arena_free(&addresses->arena);
 	free(addresses);
 }
@@ -162,6 +175,94 @@ int addresses_fd(const struct addresses *addresses)
 void addresses_update(struct addresses *addresses)
 {
 	watch_read(addresses->watch, take_event, addresses);
+}
+
+static bool holds_symbol(const struct type *type)
+{
+	for (size_t i = 0; type && type->kind == TYPE_TUPLE && i < type->member_count; i++)
+		if (holds_symbol(type->members[i].type))
+			return true;
+	return type && type->kind == TYPE_SYMBOL;
+}
+
+static void want_processes_of(struct addresses *addresses, struct datum datum)
+{
+	if (!holds_symbol(datum.type))
+		return;
+	if (datum.type->kind == TYPE_SYMBOL)
+		return pid_set_put(&addresses->unwanted, (pid_t)datum_bits(datum_part(datum, 0)),
+				   false);
+	for (size_t i = 0; i < datum.type->member_count; i++)
+		want_processes_of(addresses, datum_part(datum, i));
+}
+
+int addresses_keep_for_maps(struct addresses *addresses, const struct script *script,
+			    struct results *results, struct error *err)
+{
+	int result = 0;
+
+	vec_for_each(map, &script->maps) {
+		struct map_contents contents = { 0 };
+
+		if (result || !(holds_symbol((*map)->key) || holds_symbol((*map)->value)))
+			continue;
+		result = results_read_map(results, *map, EPOCH_NOW, &contents, err);
+		vec_for_each(entry, &contents.entries) {
+			want_processes_of(addresses, entry->key);
+			want_processes_of(addresses, entry->value);
+		}
+		map_contents_free(&contents);
+	}
+	return result;
+}
+
+bool addresses_need_sweep(const struct addresses *addresses)
+{
+	return addresses->added > FEWEST_BETWEEN_SWEEPS + addresses->kept / 4;
+}
+
+/* `copies` leads from old placements to new ones, so that what was shared still is. */
+static const struct placement *copy_list(struct addresses *addresses, const struct placement *old,
+					 struct table *copies)
+{
+	const struct placement *first = NULL, **link = &first;
+
+	for (; old; old = old->older) {
+		struct table_entry *entry = table_intern(copies, &old, sizeof(void *));
+		struct placement *copy;
+
+		*link = entry->value;
+		if (entry->value)
+			break;
+		copy = arena_new(&addresses->placements, struct placement);
+		*copy = (struct placement){ NULL, old->file, old->mapping };
+		*link = entry->value = copy;
+		link = &copy->older;
+	}
+	return first;
+}
+
+void addresses_sweep(struct addresses *addresses)
+{
+	struct table processes = addresses->processes, copies = { 0 };
+	struct arena placements = addresses->placements;
+
+	addresses->processes = (struct table){ 0 };
+	addresses->placements = (struct arena){ 0 };
+	table_for_each(entry, &processes) {
+		pid_t pid = *(const pid_t *)entry->key;
+
+		if (pid_set_has(&addresses->unwanted, pid))
+			continue;
+		*placements_of(addresses, pid) =
+			(void *)copy_list(addresses, entry->value, &copies);
+		pid_set_put(&addresses->unwanted, pid, kill(pid, 0) && errno == ESRCH);
+	}
+	addresses->added = 0;
+	addresses->kept = addresses->processes.entries.count + copies.entries.count;
+	table_free(&copies);
+	table_free(&processes);
+	arena_free(&placements);
 }
 
 /* Among aliases, the one that sorts last is taken: a global one, with the shortest name. */
@@ -227,6 +328,7 @@ struct frame addresses_name(struct addresses *addresses, pid_t pid, uint64_t add
 	struct frame frame = { .offset = address, .address = address };
 
 	addresses_update(addresses);
+	pid_set_put(&addresses->unwanted, pid, false);
 	for (const struct placement *placement =
 		     table_get(&addresses->processes, &pid, sizeof(pid));
 	     placement; placement = placement->older) {

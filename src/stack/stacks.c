@@ -388,6 +388,19 @@ void stacks_update(struct stacks *stacks)
 		addresses_update(stacks->addresses);
 }
 
+int stacks_forget_exited(struct stacks *stacks, struct results *results, struct error *err)
+{
+	int result;
+
+	if (!stacks->addresses || !addresses_need_sweep(stacks->addresses))
+		return 0;
+	result = addresses_keep_for_maps(stacks->addresses, stacks->options.plan->script, results,
+					 err);
+	if (!result)
+		addresses_sweep(stacks->addresses);
+	return result;
+}
+
 /* At a kernel uretprobe the function has already returned, and only its site tells which it was. */
 static uint64_t returning_frame(struct stacks *stacks, uint64_t binding)
 {

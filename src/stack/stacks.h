@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "bpf/record.h"
-#include "codegen/plan.h"
+#include "codegen/results.h"
 #include "stack/frame.h"
 #include "target/target.h"
 
@@ -35,6 +35,8 @@ int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err);
 /* Call stacks_update() when this is readable (-1: never), and before each drain of the ring. */
 int stacks_fd(const struct stacks *stacks);
 void stacks_update(struct stacks *stacks);
+/* Call this after each drain. */
+int stacks_forget_exited(struct stacks *stacks, struct results *results, struct error *err);
 
 /* Never NULL. Blobs that differ may give the same stack, so merge map entries by the result. */
 const struct stack *stacks_resolve(struct stacks *stacks, const struct blob *blob);

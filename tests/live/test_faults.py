@@ -8,8 +8,8 @@ import signal
 from pathlib import Path
 
 from actors import ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, launch, start, state_of
-from harness import (SDTRACE, Program, Skip, alive, cases, equal, full_in_guests, host_only,
-                     unprivileged, wait_until)
+from harness import (SDTRACE, Program, Skip, alive, cases, equal, full_in_guests, full_only,
+                     host_only, unprivileged, wait_until)
 
 OTHER_BUILD = Program("scope/actor.c", flags="-O0 -pthread")
 
@@ -175,6 +175,17 @@ def test_a_file_is_rewritten_while_it_is_read(t, args):
             assert re.search("changed while|cut short|not an ELF", result.stderr)
         else:
             assert result.stdout in answers and not result.stderr
+
+
+@full_only
+@host_only
+def test_a_name_outlasts_many_later_processes(t):
+    """Those that have exited are forgotten in time, but not while a map holds an address."""
+    actor = t.copy(ACTOR)
+    churn = f"{actor} children 500 0; " * 24
+    result = t.sdtrace("run", "-e", f'{actor}:actor:hit {{ @[1, usym(reg("ip"))] = count(); }}',
+                       "--", "sh", "-c", f"{actor} fire 3; {churn}")
+    equal(result.stdout.strip(), "@[1, fire_times]: 3")
 
 
 @host_only
