@@ -9,6 +9,9 @@
 
 #define GATE_REGISTERS 33
 #define GATE_MAPPING_COOKIE UINT64_MAX
+/* Above the gate's number in a cookie. The second is added for a TASK_DISINHERITED. */
+#define GATE_COOKIE_BIRTH (1ULL << 32)
+#define GATE_COOKIE_DISINHERITED (1ULL << 33)
 
 /* The "gate" map. */
 struct gate_state {

@@ -28,7 +28,7 @@ struct action_header {
 
 #define NO_BINDING 0xffffffffU
 
-/* A record that starts with this in place of an action is a struct scope_record. */
+/* A record that starts with this in place of an action only wakes the reader for the scope. */
 #define SIDE_RECORD_SCOPE 0x7fffff00
 
 /* One for each scratch slot, in the "counters" map, and a last one that all hits share. */

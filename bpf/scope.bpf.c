@@ -91,15 +91,15 @@ static __always_inline bool is_in_cgroup(void)
 VERIFIED_ONCE(0) int scope_decide(void)
 {
 	uint64_t task = bpf_get_current_task();
-	uint32_t *birth;
+	struct scope_task *known;
 
 	if (scope_setup.cgroup_id && !is_in_cgroup())
 		return 0;
 	if (scope_setup.mode != SCOPE_TREE)
 		return (current_pid_tgid() >> 32 == scope_setup.pid) ==
 		       (scope_setup.mode == SCOPE_PROCESS);
-	birth = bpf_map_lookup_elem(&scope_tasks, &task);
-	if (birth ? *birth != BORN_INSIDE : !is_seed())
+	known = bpf_map_lookup_elem(&scope_tasks, &task);
+	if (known ? !(known->flags & TASK_INSIDE) : !is_seed())
 		return 0;
 	if (!scope_setup.cgroup_id)
 		*cache_slot(task) = task;
@@ -108,50 +108,75 @@ VERIFIED_ONCE(0) int scope_decide(void)
 
 static __always_inline void forget(uint64_t task)
 {
-	uint32_t *birth = bpf_map_lookup_elem(&scope_tasks, &task);
-	bool was_inside = birth && *birth == BORN_INSIDE;
+	struct scope_task *known = bpf_map_lookup_elem(&scope_tasks, &task);
+	bool was_counted = known && (known->flags & (TASK_INSIDE | TASK_OLDER)) == TASK_INSIDE;
 
 	if (*cache_slot(task) == task)
 		*cache_slot(task) = 0;
-	if (birth && !bpf_map_delete_elem(&scope_tasks, &task) && was_inside)
+	if (known && !bpf_map_delete_elem(&scope_tasks, &task) && was_counted)
 		__sync_fetch_and_add(&scope.living, -1);
 }
 
-static __always_inline void tell_reader(uint32_t exec_pid)
+/* Each thread that was there first has been given events of its own. */
+static __always_inline uint32_t flags_of_current(uint64_t task)
 {
-	struct scope_record record = { SIDE_RECORD_SCOPE, exec_pid };
+	struct scope_task *known = bpf_map_lookup_elem(&scope_tasks, &task);
 
+	if (known)
+		return known->flags;
+	if (scope_setup.mode == SCOPE_TREE ? is_seed()
+					   : current_pid_tgid() >> 32 == scope_setup.pid)
+		return TASK_INSIDE | TASK_OLDER | TASK_SETTLED;
+	return 0;
+}
+
+static __always_inline void tell_reader(enum scope_news news)
+{
+	uint64_t record = SIDE_RECORD_SCOPE;
+
+	__sync_fetch_and_or(&scope.news, news);
 	bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
 }
 
-static __always_inline void note_second_generation(void)
+static __always_inline void tell_drop(void)
 {
-	if (scope.has_second_generation)
-		return;
-	scope.has_second_generation = 1;
-	if (scope.wants_second_generation)
+	scope.privileged_pid = current_pid_tgid() >> 32;
+	tell_reader(NEWS_DROP);
+}
+
+/* All of these mean that the parent passed no gate. */
+static __always_inline void check_inheritance(uint32_t parent_flags)
+{
+	if (scope.is_solo) {
+		tell_reader(NEWS_ESCAPE);
+	} else if (parent_flags & TASK_DISINHERITED) {
+		tell_drop();
+	} else if (!(parent_flags & TASK_SETTLED) && scope.wants_second_generation &&
+		   !scope.has_second_generation) {
+		scope.has_second_generation = 1;
 		tell_reader(0);
+	}
 }
 
 /* sched_process_fork(parent, child): in the parent, before the child can run. */
 int scope_on_fork(const uint64_t *arguments)
 {
-	uint64_t parent = arguments[0], child = arguments[1];
-	uint32_t *parent_birth = bpf_map_lookup_elem(&scope_tasks, &parent);
-	uint32_t birth = parent_birth ? *parent_birth : is_seed();
+	uint32_t parent_flags = flags_of_current(arguments[0]);
+	struct scope_task born = { .flags = parent_flags & TASK_INSIDE };
+	uint64_t child = arguments[1];
 
 	forget(child);
-	if (birth != BORN_INSIDE) {
+	if (!born.flags) {
 		if (!scope.is_seeding)
-			bpf_map_update_elem(&scope_tasks, &child, &birth, BPF_ANY);
+			bpf_map_update_elem(&scope_tasks, &child, &born, BPF_ANY);
 		return 0;
 	}
-	if (bpf_map_update_elem(&scope_tasks, &child, &birth, BPF_ANY))
+	if (bpf_map_update_elem(&scope_tasks, &child, &born, BPF_ANY))
 		__sync_fetch_and_add(&scope.overflows, 1);
 	else
 		__sync_fetch_and_add(&scope.living, 1);
-	if (parent_birth)
-		note_second_generation();
+	if (scope.is_narrow)
+		check_inheritance(parent_flags);
 	return 0;
 }
 
@@ -159,10 +184,9 @@ int scope_on_fork(const uint64_t *arguments)
 int scope_on_exit(const uint64_t *arguments)
 {
 	uint64_t task = arguments[0];
-	uint32_t *birth = bpf_map_lookup_elem(&scope_tasks, &task);
+	struct scope_task *known = bpf_map_lookup_elem(&scope_tasks, &task);
 
-	if (birth && *birth == BORN_INSIDE && scope.has_second_generation &&
-	    scope.wants_second_generation)
+	if (known && known->flags == TASK_INSIDE && scope.has_second_generation)
 		__sync_fetch_and_add(&scope.second_generation_exits, 1);
 	forget(task);
 	/* If sdtrace is killed, threads that wait at a gate must not wait for their timeout. */
@@ -171,11 +195,45 @@ int scope_on_exit(const uint64_t *arguments)
 	return 0;
 }
 
-/* sched_process_exec */
-int scope_on_exec(void)
+/* sched_process_exec(task, former thread id) */
+int scope_on_exec(const uint64_t *arguments)
 {
-	if ((uint32_t)bpf_get_current_uid_gid() && scope_admits())
-		tell_reader(current_pid_tgid() >> 32);
+	uint64_t task = arguments[0];
+	struct scope_task now = { .flags = scope.is_narrow ? flags_of_current(task) : 0 };
+	bool is_root = !(uint32_t)bpf_get_current_uid_gid(), was_dropped = !is_root;
+	bool was_leader = (uint32_t)arguments[1] == (uint32_t)bpf_get_current_pid_tgid();
+
+	if (!(now.flags & TASK_INSIDE))
+		return 0;
+	if (scope.perf_context_offset)
+		was_dropped = !read_kernel(task + scope.perf_context_offset, 8);
+	/* Its own events are kept by thread id, and would be taken for those of an ended thread. */
+	if (!was_leader)
+		now.flags &= ~TASK_SETTLED;
+	if (was_dropped && !(now.flags & TASK_SETTLED))
+		tell_drop();
+	if ((was_dropped || !is_root) && !scope.has_told_privileges) {
+		scope.has_told_privileges = 1;
+		tell_reader(NEWS_PRIVILEGES);
+	}
+	now.flags |= was_dropped ? TASK_DISINHERITED : 0;
+	if (scope_setup.mode == SCOPE_TREE)
+		bpf_map_update_elem(&scope_tasks, &task, &now, BPF_ANY);
+	return 0;
+}
+
+static long name_task(void *map __attribute__((unused)), const uint64_t *task,
+		      struct scope_task *known)
+{
+	if (known->flags & TASK_INSIDE)
+		known->pid = id_in_namespace(read_kernel(*task + scope.group_leader_offset, 8));
+	return 0;
+}
+
+/* Run by sdtrace itself, after scope_learn_namespace(). */
+int scope_name_tasks(void)
+{
+	bpf_for_each_map_elem(&scope_tasks, name_task, NULL, 0);
 	return 0;
 }
 

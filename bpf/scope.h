@@ -12,10 +12,24 @@ enum scope_mode {
 	SCOPE_TREE,    /* the processes in "scope_seeds", and all that they create */
 };
 
-/* In "scope_tasks", by the address of a task that was created while sdtrace ran. */
-enum scope_birth {
-	BORN_OUTSIDE,
-	BORN_INSIDE,
+enum scope_task_flags {
+	TASK_INSIDE = 1,
+	TASK_OLDER = 2,	       /* than the run, and so not counted as living */
+	TASK_SETTLED = 4,      /* it has perf events of its own, and not only inherited ones */
+	TASK_DISINHERITED = 8, /* an exec has left it none to hand down */
+};
+
+/* In "scope_tasks", by its address: any task that was created while sdtrace ran, and a few more. */
+struct scope_task {
+	uint32_t flags;
+	uint32_t pid; /* as of the last scope_name_tasks() */
+};
+
+/* What src/backend/lineage.c has to act on. */
+enum scope_news {
+	NEWS_PRIVILEGES = 1, /* an exec shows that later ones may well change privileges */
+	NEWS_DROP = 2,	     /* one that did has left a task without the narrow probes */
+	NEWS_ESCAPE = 4,     /* the solo COMMAND has started a task */
 };
 
 /* The "scope_setup" map. It is frozen, so the verifier skips the code that a run cannot reach. */
@@ -36,8 +50,13 @@ struct scope_state {
 	uint32_t namespace_level;
 	uint32_t thread_pid_offset, group_leader_offset, level_offset, numbers_offset;
 
-	uint32_t wants_second_generation; /* wake the reader when has_second_generation is set */
-	uint32_t has_second_generation;	  /* a task born inside has created another */
+	uint32_t is_narrow;	      /* some probes reach the scope through inherited events */
+	uint32_t is_solo;	      /* some reach only the COMMAND's first thread */
+	uint32_t perf_context_offset; /* in a task; 0 if that is not known */
+	uint32_t news, has_told_privileges;
+	uint32_t privileged_pid;	  /* of the last NEWS_DROP */
+	uint32_t wants_second_generation; /* this kernel swaps inherited events */
+	uint32_t has_second_generation;	  /* a task that is not settled has created another */
 	uint32_t unused;
 	uint64_t second_generation_exits; /* tasks that ended while the reader was to act on it */
 	uint64_t living;		  /* tasks born inside that have not ended */
@@ -45,12 +64,6 @@ struct scope_state {
 
 	/* Tasks known to be admitted. Only a task itself stores its address, and removes it. */
 	uint64_t cache[1 << SCOPE_CACHE_BITS];
-};
-
-/* Wakes the reader. */
-struct scope_record {
-	uint32_t side;	   /* SIDE_RECORD_SCOPE */
-	uint32_t exec_pid; /* an unprivileged process that has run exec, or 0 */
 };
 
 /* The frozen "scope_dispatch" map: the offsets that lead from a task to the site it has hit. */

@@ -10,18 +10,25 @@
 #define EXECUTABLE 4 /* PROT_EXEC */
 
 extern struct gate_state gate;
-extern struct bpf_map gate_ring;
+extern struct bpf_map gate_ring, scope_tasks;
 
 uint64_t current_pid_tgid(void);
 
 struct wait {
 	uint64_t ticket, deadline, address;
+	uint64_t is_for_lineage;
 };
 
-static __always_inline bool is_released(uint64_t ticket)
+static __always_inline bool is_served(const struct wait *wait)
 {
-	return *(volatile uint64_t *)&gate.released[ticket % GATE_SLOTS] >= ticket ||
-	       !*(volatile uint32_t *)&control.is_active;
+	return *(volatile uint64_t *)&gate.released[wait->ticket % GATE_SLOTS] >= wait->ticket;
+}
+
+/* Where events may have been swapped, an exit may need the probe's lock, and sdtrace the exit's. */
+static __always_inline bool is_released(const struct wait *wait)
+{
+	return is_served(wait) || !*(volatile uint32_t *)&control.is_active ||
+	       (wait->is_for_lineage && *(volatile uint32_t *)&scope.has_second_generation);
 }
 
 /* BPF cannot sleep at will, but this helper offers the CPU to others, in any kernel. */
@@ -29,7 +36,7 @@ static long take_turn(uint32_t turn __attribute__((unused)), struct wait *wait)
 {
 	uint8_t byte;
 
-	if (is_released(wait->ticket) || bpf_ktime_get_ns() > wait->deadline)
+	if (is_released(wait) || bpf_ktime_get_ns() > wait->deadline)
 		return 1;
 	for (int i = 0; i < READS_PER_TURN; i++)
 		bpf_copy_from_user_task(&byte, 1, (const void *)wait->address,
@@ -37,13 +44,13 @@ static long take_turn(uint32_t turn __attribute__((unused)), struct wait *wait)
 	return 0;
 }
 
-/* `address` is any that the thread has mapped. */
-static __always_inline void hold(const void *registers, uint64_t cookie, uint64_t address)
+/* The wait's address is any that the thread has mapped. Returns whether it was served. */
+static __always_inline bool hold(const void *registers, uint64_t cookie, struct wait wait)
 {
 	struct gate_arrival *arrival = bpf_ringbuf_reserve(&gate_ring, sizeof(*arrival), 0);
-	struct wait wait = { __sync_fetch_and_add(&gate.tickets, 1) + 1,
-			     bpf_ktime_get_ns() + GATE_TIMEOUT_NS, address };
 
+	wait.ticket = __sync_fetch_and_add(&gate.tickets, 1) + 1;
+	wait.deadline = bpf_ktime_get_ns() + GATE_TIMEOUT_NS;
 	if (arrival) {
 		arrival->ticket = wait.ticket;
 		arrival->cookie = cookie;
@@ -52,14 +59,40 @@ static __always_inline void hold(const void *registers, uint64_t cookie, uint64_
 		bpf_ringbuf_submit(arrival, BPF_RB_FORCE_WAKEUP);
 		bpf_loop(MOST_TURNS, take_turn, &wait, 0);
 	}
-	if (!is_released(wait.ticket))
+	if (!is_released(&wait))
 		__sync_fetch_and_add(&gate.failures, 1);
+	return is_served(&wait);
 }
 
 int scope_gate(void *context)
 {
 	if (control.is_active && scope_admits())
-		hold(context, bpf_get_attach_cookie(context), context_pc(context));
+		hold(context, bpf_get_attach_cookie(context),
+		     (struct wait){ .address = context_pc(context) });
+	return 0;
+}
+
+/* Holds only a task that src/backend/lineage.c has something to do for. */
+int scope_gate_lineage(void *context)
+{
+	struct wait wait = { .address = context_pc(context), .is_for_lineage = true };
+	uint64_t task = bpf_get_current_task(), cookie = bpf_get_attach_cookie(context);
+	struct scope_task *known = bpf_map_lookup_elem(&scope_tasks, &task);
+	bool is_birth = cookie & GATE_COOKIE_BIRTH;
+	uint32_t flags;
+
+	if (!control.is_active || !scope.is_narrow || !known || !(known->flags & TASK_INSIDE))
+		return 0;
+	flags = known->flags | TASK_SETTLED;
+	if (is_birth && flags & TASK_DISINHERITED) {
+		cookie |= GATE_COOKIE_DISINHERITED;
+		flags &= ~TASK_DISINHERITED;
+	} else if (!scope.is_solo &&
+		   (flags == known->flags || (is_birth && !scope.wants_second_generation))) {
+		return 0;
+	}
+	if (hold(context, cookie, wait))
+		known->flags = flags;
 	return 0;
 }
 
@@ -77,6 +110,6 @@ int scope_gate_mapping(const uint64_t *arguments)
 	bpf_probe_read_kernel(&mm, 8, (const void *)(bpf_get_current_task() + gate.mm_offset));
 	bpf_probe_read_kernel(&stack, 8, (const void *)(mm + gate.stack_offset));
 	hold((const void *)bpf_task_pt_regs(bpf_get_current_task_btf()), GATE_MAPPING_COOKIE,
-	     stack);
+	     (struct wait){ .address = stack });
 	return 0;
 }

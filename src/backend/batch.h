@@ -1,4 +1,4 @@
-/* What links.c hands to the two ways of attaching, wide.c and events.c. */
+/* What links.c hands to the two ways of attaching, plain.c and events.c. */
 #pragma once
 
 #include "codegen/plan.h"

@@ -317,7 +317,7 @@ int definitions_hold(struct definitions *definitions, uint32_t event, struct err
 {
 	struct definition *definition = &definitions->events.items[event];
 	struct use use = { definition->id, definitions->seal_fd };
-	int fd = shielded_call(open_first_user, &use);
+	int fd = definition->holder < 0 ? shielded_call(open_first_user, &use) : definition->holder;
 
 	if (fd < 0)
 		return error_from_attach(err, -fd, definition->first);

@@ -13,12 +13,15 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "backend/heirs.h"
 
 #define PAGE_OFFSETS 4096
+/* The kernel compares each new site with all of its event's, besides all that there are. */
+#define MOST_SITES_IN_EVENT 5000
 
 static void append_program(struct program *to, const struct program *from)
 {
@@ -177,7 +180,9 @@ static int define_file(struct events *events, const struct batch *batch, const s
 	int result = 0;
 
 	for (size_t i = 0; i < count && !result; i++) {
-		uint32_t rank = batch->lookup == COOKIE_OF_EVENT ? i : 0;
+		uint32_t rank = batch->lookup == COOKIE_OF_EVENT
+					? i
+					: i % ((count - 1) / MOST_SITES_IN_EVENT + 1);
 
 		if (batch->lookup == COOKIE_BY_PAGE_OFFSET)
 			rank = uses[taps[i].site->offset % PAGE_OFFSETS]++;
@@ -187,7 +192,7 @@ static int define_file(struct events *events, const struct batch *batch, const s
 	return result;
 }
 
-int events_define(struct events *events, const struct batch *batch, bool is_narrow,
+int events_define(struct events *events, const struct batch *batch, enum reach reach,
 		  struct error *err)
 {
 	size_t known = events->all.count;
@@ -198,7 +203,7 @@ int events_define(struct events *events, const struct batch *batch, bool is_narr
 		result = define_file(events, batch, &batch->taps.items[first], count, err);
 	}
 	while (known < events->all.count)
-		events->all.items[known++].is_narrow = is_narrow;
+		events->all.items[known++].reach = reach;
 	return result;
 }
 
@@ -211,7 +216,7 @@ static const struct definition *definition_of(const struct events *events,
 const struct image *events_find_narrow(const struct events *events, enum arming_state state)
 {
 	vec_for_each(event, &events->all) {
-		if (event->is_narrow && event->state == state)
+		if (event->reach == REACH_NARROW && event->state == state)
 			return definition_of(events, event)->first->image;
 	}
 	return NULL;
@@ -223,14 +228,15 @@ static int link_program(struct events *events, struct defined_event *event, stru
 	const struct definition *definition = definition_of(events, event);
 	int result = definitions_hold(&events->definitions, event - events->all.items, err);
 
-	if (result)
+	if (result || event->link >= 0)
 		return result;
 	event->link = kernel_link_event(event->program, definition->holder, event->cookie);
 	return event->link < 0 ? error_from_attach(err, -event->link, definition->first) : 0;
 }
 
 /* In a thread, or with -1 everywhere. Being open is enough: nothing is counted or sampled. */
-static int plant(struct events *events, struct defined_event *event, pid_t tid, struct error *err)
+static int open_planter(struct events *events, struct defined_event *event, pid_t tid,
+			bool is_handed_down, struct error *err)
 {
 	const struct definition *definition = definition_of(events, event);
 	struct perf_event_attr attr = {
@@ -240,35 +246,48 @@ static int plant(struct events *events, struct defined_event *event, pid_t tid, 
 	};
 	int fd;
 
-	if (tid >= 0)
+	if (is_handed_down)
 		heirs_inherit(events->scope, &attr);
 	fd = kernel_open_event(&attr, tid, tid < 0 ? 0 : -1);
 	if (fd < 0)
 		return error_from_attach(err, -fd, definition->first);
-	vec_push(&event->planters, fd);
+	if (is_handed_down || tid < 0)
+		vec_push(&event->planters, fd);
+	else
+		vec_push(&event->own, (struct own_event){ tid, fd });
 	return 0;
 }
 
-static int plant_in_thread(void *context, pid_t tid, struct error *err)
+static bool is_in_scope_alone(const struct defined_event *event, enum arming_state state)
 {
-	struct events *events = context;
+	return event->reach != REACH_WIDE && event->state == state;
+}
+
+static int hand_down(struct events *events, pid_t tid, enum arming_state state, struct error *err)
+{
 	int marker = heirs_keep_apart(events->scope, events->kernel, tid), result = 0;
 
 	if (marker < 0)
 		return error_from_kernel(err, -marker, "cannot follow thread %d", tid);
 	vec_push(&events->markers, marker);
 	vec_for_each(event, &events->all) {
-		if (!result && event->is_narrow && event->state == STATE_PENDING)
-			result = plant(events, event, tid, err);
+		if (!result && is_in_scope_alone(event, state))
+			result = open_planter(events, event, tid, true, err);
 	}
 	return result;
+}
+
+static int plant_in_thread(void *events, pid_t tid, struct error *err)
+{
+	return hand_down(events, tid, STATE_PENDING, err);
 }
 
 static int plant_in_scope(struct events *events, struct error *err)
 {
 	size_t marker_count = events->markers.count;
 	struct table seen = { 0 };
-	int result = heirs_open(events->scope, &seen, plant_in_thread, events, err);
+	int result = scope_recall_processes(events->scope, events->kernel, err)
+			     ?: heirs_open(events->scope, &seen, plant_in_thread, events, err);
 
 	table_free(&seen);
 	while (result && events->markers.count > marker_count)
@@ -286,33 +305,81 @@ static int plant_in_scope(struct events *events, struct error *err)
 
 static int arm_wide(struct events *events, struct defined_event *event, struct error *err)
 {
-	int result = event->link < 0 ? link_program(events, event, err) : 0;
+	int result =
+		link_program(events, event, err) ?: open_planter(events, event, -1, false, err);
 
-	event->is_narrow = false;
-	event->state = STATE_ARMED;
-	return result ? result : plant(events, event, -1, err);
+	if (!result) {
+		event->reach = REACH_WIDE;
+		event->state = STATE_ARMED;
+	}
+	return result;
 }
 
 int events_arm(struct events *events, struct error *err)
 {
+	bool has_narrow = false;
 	int result = 0;
 
 	vec_for_each(event, &events->all) {
-		if (!result && event->state == STATE_PENDING)
-			result = event->is_narrow ? link_program(events, event, err)
-						  : arm_wide(events, event, err);
+		if (result || event->state != STATE_PENDING)
+			continue;
+		has_narrow |= event->reach != REACH_WIDE;
+		result = event->reach == REACH_WIDE ? arm_wide(events, event, err)
+						    : link_program(events, event, err);
 	}
-	return result || !events_find_narrow(events, STATE_PENDING) ? result
-								    : plant_in_scope(events, err);
+	if (result || !has_narrow)
+		return result;
+	return scope_watch_heirs(events->scope, events->kernel, err) ?: plant_in_scope(events, err);
+}
+
+/* Closes all of them, or only those whose threads have ended. */
+static void close_own(struct defined_event *event, bool keeps_living)
+{
+	struct descriptors fds = { 0 };
+	size_t kept = 0;
+
+	vec_for_each(own, &event->own) {
+		if (keeps_living && (!kill(own->tid, 0) || errno != ESRCH))
+			event->own.items[kept++] = *own;
+		else
+			vec_push(&fds, own->fd);
+	}
+	close_in_turn(&fds);
+	event->own.count = kept;
+	event->own_limit = kept + kept / 4 + 4;
+}
+
+int events_settle(struct events *events, pid_t tid, bool is_disinherited, struct error *err)
+{
+	int result = is_disinherited ? hand_down(events, tid, STATE_ARMED, err) : 0;
+
+	vec_for_each(event, &events->all) {
+		if (result || is_disinherited || !is_in_scope_alone(event, STATE_ARMED))
+			continue;
+		if (event->own.count >= event->own_limit)
+			close_own(event, true);
+		result = open_planter(events, event, tid, false, err);
+	}
+	return result == -ESRCH ? 0 : result;
 }
 
 int events_widen(struct events *events, enum arming_state state, struct error *err)
 {
 	int result = 0;
 
+	/* There may be no descriptor left, and the gates have no more to do. */
 	vec_for_each(event, &events->all) {
-		if (!result && event->state == state && (event->is_narrow || state != STATE_ARMED))
-			result = arm_wide(events, event, err);
+		if (event->reach == REACH_ALWAYS_NARROW && event->state == state)
+			close_own(event, false);
+		if (event->reach == REACH_ALWAYS_NARROW && event->state == STATE_PENDING)
+			event->state = STATE_WITHDRAWN;
+	}
+	vec_for_each(event, &events->all) {
+		if (result || event->state != state ||
+		    (event->reach != REACH_NARROW && state == STATE_ARMED))
+			continue;
+		result = arm_wide(events, event, err);
+		close_own(event, false);
 	}
 	return result;
 }
@@ -320,6 +387,8 @@ int events_widen(struct events *events, enum arming_state state, struct error *e
 /* While the definition is held, closing a planter waits for nothing. */
 static void disarm(struct events *events, struct defined_event *event, struct descriptors *slow)
 {
+	close_own(event, false);
+	vec_free(&event->own);
 	close_in_turn(&event->planters);
 	if (event->link >= 0)
 		vec_push(slow, event->link);
@@ -333,7 +402,7 @@ int events_withdraw(struct events *events, const struct image *image, struct err
 	vec_for_each(event, &events->all) {
 		struct descriptors slow = { 0 };
 
-		if (event->state != STATE_ARMED ||
+		if (event->state == STATE_WITHDRAWN ||
 		    definition_of(events, event)->first->image != image)
 			continue;
 		disarm(events, event, &slow);

@@ -6,13 +6,27 @@
 #include "backend/definitions.h"
 #include "backend/scope.h"
 
+enum reach {
+	REACH_WIDE,
+	REACH_NARROW, /* the scope alone, until it is widened */
+	REACH_ALWAYS_NARROW,
+};
+
+/* A perf event that no other task inherits, and that is of no use once its thread has ended. */
+struct own_event {
+	pid_t tid;
+	int fd;
+};
+
 struct defined_event {
 	int program;
 	uint64_t cookie;
-	bool is_narrow; /* planted in the scope alone */
+	enum reach reach;
 	enum arming_state state;
 	int link;		     /* of the program, or -1 */
 	struct descriptors planters; /* the perf events that keep its probes in */
+	VEC(struct own_event) own;
+	size_t own_limit; /* at this many, those of ended threads are closed */
 };
 
 /* Set the first three, and open the definitions. */
@@ -29,14 +43,16 @@ struct events {
 int events_load(struct events *events, const struct program *program, struct batch *batch,
 		struct error *err);
 /* Defines a batch's events, as pending. No event has sites of two files. */
-int events_define(struct events *events, const struct batch *batch, bool is_narrow,
+int events_define(struct events *events, const struct batch *batch, enum reach reach,
 		  struct error *err);
 
-/* The file of an event that is narrow and in that state, or NULL if there is none. */
+/* The file of an event that is REACH_NARROW and in that state, or NULL if there is none. */
 const struct image *events_find_narrow(const struct events *events, enum arming_state state);
 
 /* Arms what is pending. After -EMFILE, events_widen() may still succeed. */
 int events_arm(struct events *events, struct error *err);
+/* Gives a thread that has the narrow events copies of its own, or new ones to hand down. */
+int events_settle(struct events *events, pid_t tid, bool is_disinherited, struct error *err);
 /* Plants the narrow events that are in that state in every process. */
 int events_widen(struct events *events, enum arming_state state, struct error *err);
 

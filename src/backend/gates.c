@@ -36,19 +36,22 @@ static void add_gate(struct gates *gates, struct gate wanted)
 {
 	struct image *image = wanted.site.image;
 	uint64_t address = wanted.site.address;
+	bool is_for_lineage = gate_is_for_lineage(wanted.kind);
+	uint64_t cookie = gates->all.count | (wanted.kind == GATE_BIRTH ? GATE_COOKIE_BIRTH : 0);
+	struct tap_group *group = is_for_lineage ? &gates->added_for_lineage : &gates->added;
 	struct gate *gate;
 
 	wanted.site.kind = SITE_ENTRY;
 	if (!address || !image_offset_of(image, address, &wanted.site.offset))
 		return;
 	vec_for_each(known, &gates->all) {
-		if ((*known)->site.image == image && (*known)->site.address == address)
+		if ((*known)->site.image == image && (*known)->site.address == address &&
+		    gate_is_for_lineage((*known)->kind) == is_for_lineage)
 			return;
 	}
 	gate = xcalloc(1, sizeof(*gate));
 	*gate = wanted;
-	vec_push(&gates->added.taps,
-		 (struct tap){ .site = &gate->site, .cookie = gates->all.count });
+	vec_push(&group->taps, (struct tap){ .site = &gate->site, .cookie = cookie });
 	vec_push(&gates->all, gate);
 }
 
@@ -80,8 +83,6 @@ static int set_up(struct gates *gates, struct error *err)
 
 	if (!result)
 		result = loop_watch(gates->loop, fd, err);
-	if (!result)
-		result = program_from_routine("scope_gate", &gates->added.program, err);
 	if (!result)
 		result = loader_create_variable(gates->loader, "gate", sizeof(*gates->state),
 						(void **)&gates->state, err);
@@ -116,17 +117,28 @@ int gates_hold_mappings(struct gates *gates, struct error *err)
 	       hook_runs(gates);
 }
 
-int gates_load(struct gates *gates, struct error *err)
+static int load_group(struct gates *gates, struct tap_group *group, bool is_for_lineage,
+		      struct error *err)
 {
 	int result;
 
-	if (!gates->added.taps.count)
+	if (!group->taps.count)
 		return 0;
 	result = gates->state ? 0 : set_up(gates, err);
+	if (!result && !group->program.instructions.count)
+		result = program_from_routine(is_for_lineage ? "scope_gate_lineage" : "scope_gate",
+					      &group->program, err);
 	if (!result)
-		result = links_load_gates(gates->links, &gates->added, err);
-	gates->added.taps.count = 0;
+		result = is_for_lineage ? links_load_narrow_gates(gates->links, group, err)
+					: links_load_gates(gates->links, group, err);
+	group->taps.count = 0;
 	return result;
+}
+
+int gates_load(struct gates *gates, struct error *err)
+{
+	return load_group(gates, &gates->added, false, err)
+		       ?: load_group(gates, &gates->added_for_lineage, true, err);
 }
 
 static uint64_t register_of(const struct gate_arrival *raw, const struct arch *arch, int16_t number)
@@ -162,6 +174,7 @@ static void describe(const struct gate *gate, const struct gate_arrival *raw,
 	arrival->kind = gate->kind;
 	arrival->image = gate->site.image;
 	arrival->load_bias = raw->registers[arch->pc_context_offset / 8] - gate->site.address;
+	arrival->is_disinherited = raw->cookie & GATE_COOKIE_DISINHERITED;
 	if (gate->kind != GATE_EXEC)
 		return;
 	arrival->path = register_of(raw, arch, gate->exec.path);
@@ -184,8 +197,8 @@ static int serve_one(void *context, const void *record, size_t size, struct erro
 	arrival.tid = (pid_t)raw->pid_tgid;
 	if (raw->cookie == GATE_MAPPING_COOKIE)
 		arrival.fd = file_being_mapped(raw);
-	else if (raw->cookie < gates->all.count)
-		describe(gates->all.items[raw->cookie], raw, &arrival);
+	else if ((uint32_t)raw->cookie < gates->all.count)
+		describe(gates->all.items[(uint32_t)raw->cookie], raw, &arrival);
 	else
 		return 0;
 	result = service->handle(service->context, &arrival, err);
@@ -216,6 +229,8 @@ void gates_release(struct gates *gates)
 		free(*gate);
 	vec_free(&gates->all);
 	vec_free(&gates->added.taps);
+	vec_free(&gates->added_for_lineage.taps);
 	program_free(&gates->added.program);
+	program_free(&gates->added_for_lineage.program);
 	ring_close(&gates->ring);
 }

@@ -12,6 +12,10 @@ enum gate_kind {
 	GATE_LOADER,  /* the loader has mapped libraries, and run none of their code */
 	GATE_EXEC,    /* just before the system call */
 	GATE_START,   /* the first code of a file */
+	/* These two hold only the tasks that lineage.c must see to, and are never in an outsider.
+	 */
+	GATE_BIRTH,
+	GATE_NEW_PROGRAM,
 };
 
 struct arrival {
@@ -22,7 +26,13 @@ struct arrival {
 	uint64_t path; /* GATE_EXEC: its address */
 	/* GATE_EXEC: the folder, or AT_FDCWD. GATE_MAPPING: the file, or -1 within exec. */
 	int fd;
+	bool is_disinherited; /* GATE_BIRTH: see TASK_DISINHERITED */
 };
+
+static inline bool gate_is_for_lineage(enum gate_kind kind)
+{
+	return kind == GATE_BIRTH || kind == GATE_NEW_PROGRAM;
+}
 
 /* The waiting thread's memory, for reading and writing: a descriptor, or -errno. */
 int arrival_open_memory(const struct arrival *arrival);
@@ -37,11 +47,11 @@ struct gates {
 	struct loop *loop;
 	struct gate_state *state;
 	struct ring ring;
-	struct tap_group added; /* since the last gates_load() */
+	struct tap_group added, added_for_lineage; /* since the last gates_load() */
 	VEC(struct gate *) all;
 };
 
-/* Ignores an address that is not in the file, or that has a gate already. */
+/* Ignores an address that is not in the file, or that has such a gate already. */
 void gates_add(struct gates *gates, enum gate_kind kind, struct image *image, uint64_t address,
 	       const char *label);
 void gates_add_exec(struct gates *gates, struct image *image, const struct syscall_site *site);

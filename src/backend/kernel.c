@@ -48,6 +48,7 @@ int kernel_link_multi(int program_fd, const struct multi_link *link)
 		.cookies = (uintptr_t)link->cookies,
 		.count = link->count,
 		.multi_flags = link->is_return,
+		.pid = link->pid,
 	};
 
 	return shielded_syscall(SYS_bpf, BPF_LINK_CREATE, (uintptr_t)&attr, sizeof(attr), 0, 0);

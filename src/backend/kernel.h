@@ -53,6 +53,7 @@ struct multi_link {
 	const char *path;
 	const uint64_t *offsets, *semaphores, *cookies;
 	uint32_t count;
+	pid_t pid; /* 0: every process */
 	bool is_return;
 };
 

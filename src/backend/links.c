@@ -8,40 +8,45 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <sys/xattr.h>
-#include <unistd.h>
 
 #include "backend/events.h"
-#include "backend/heirs.h"
+#include "backend/plain.h"
 #include "backend/sharing.h"
-#include "backend/wide.h"
 #include "base/compare.h"
 
 /* Beyond this many, defining a few shared events is quicker than closing one for each tap. */
 #define MAX_PMU_TAPS 2
+/* With fewer, defining them costs too little to risk the wait for solo links to close. */
+#define LEAST_SOLO_TAPS 1500
+#define SLOW_TO_DEFINE 10000
+
+#define TOO_MANY_THREADS "the target has too many threads for the limit on open files (ulimit -n)"
 
 enum route {
 	ROUTE_MULTI,
 	ROUTE_PMU,
 	ROUTE_WIDE_EVENTS,
 	ROUTE_NARROW_EVENTS,
+	ROUTE_NARROW_GATES,
 };
 
 struct routed_batch {
 	enum route route;
 	struct batch batch;
+	const struct program *source;
+	bool is_loaded;	  /* for its route */
+	int solo_program; /* for links_start_solo(), or -1 */
+	bool is_solo;	  /* its events are not defined yet */
 };
 
 struct links {
 	struct events events;
-	struct wide_links wide;
+	struct plain_links wide, solo;
 	VEC(struct routed_batch) batches;
 	size_t attached_batches;
 	struct shared_files files; /* of the groups being loaded */
 	pthread_t looker;
-	bool watches_exec, is_abandoned;
+	bool is_abandoned;
 	bool is_looking, lacks_tracefs, has_told_wide;
 };
 
@@ -99,30 +104,18 @@ static int compare_taps(const void *left, const void *right)
 	return COMPARE(a->offset, b->offset);
 }
 
-static int load_batch(struct links *links, const struct program *program, struct batch *batch,
-		      bool is_narrow, struct error *err)
+static void add_batch(struct links *links, const struct program *program, struct batch *batch,
+		      enum route route)
 {
-	enum route route = is_narrow ? ROUTE_NARROW_EVENTS : wide_route(links, batch->taps.count);
-	int result;
-
 	vec_sort(&batch->taps, compare_taps);
-	if (route == ROUTE_WIDE_EVENTS || route == ROUTE_NARROW_EVENTS) {
-		result = events_load(&links->events, program, batch, err);
-	} else {
-		result = loader_load(
-			links->events.loader, program,
-			route == ROUTE_MULTI ? PROGRAM_MULTI_UPROBE : PROGRAM_PERF_UPROBE, err);
-		batch->program = result;
-	}
-	vec_push(&links->batches, (struct routed_batch){ route, *batch });
-	return result < 0 ? result : 0;
+	vec_push(&links->batches,
+		 (struct routed_batch){ route, *batch, .source = program, .solo_program = -1 });
 }
 
-static int load_group(struct links *links, const struct tap_group *group,
-		      struct shared_files *files, struct error *err)
+static void route_group(struct links *links, const struct tap_group *group,
+			struct shared_files *files)
 {
 	struct batch batches[4] = { 0 }; /* by being narrow, and by being at a trampoline */
-	int result = 0;
 
 	vec_for_each(tap, &group->taps) {
 		const struct image *image = tap->site->image;
@@ -131,12 +124,67 @@ static int load_group(struct links *links, const struct tap_group *group,
 		vec_push(&batches[2 * is_narrow + tap->site->uses_trampoline].taps, *tap);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(batches); i++) {
-		if (batches[i].taps.count && !result)
-			result = load_batch(links, &group->program, &batches[i], i >= 2, err);
-		else
-			vec_free(&batches[i].taps);
+		size_t count = batches[i].taps.count;
+
+		if (count)
+			add_batch(links, &group->program, &batches[i],
+				  i >= 2 ? ROUTE_NARROW_EVENTS : wide_route(links, count));
 	}
-	return result;
+}
+
+static int load_batch(struct links *links, struct routed_batch *routed, struct error *err)
+{
+	struct batch *batch = &routed->batch;
+
+	if (routed->is_loaded)
+		return 0;
+	routed->is_loaded = true;
+	if (routed->route != ROUTE_MULTI && routed->route != ROUTE_PMU)
+		return events_load(&links->events, routed->source, batch, err);
+	batch->program = loader_load(
+		links->events.loader, routed->source,
+		routed->route == ROUTE_MULTI ? PROGRAM_MULTI_UPROBE : PROGRAM_PERF_UPROBE, err);
+	return batch->program < 0 ? batch->program : 0;
+}
+
+size_t links_count_new_narrow(const struct links *links)
+{
+	size_t count = 0;
+
+	for (size_t i = links->attached_batches; i < links->batches.count; i++) {
+		if (links->batches.items[i].route == ROUTE_NARROW_EVENTS)
+			count += links->batches.items[i].batch.taps.count;
+	}
+	return count;
+}
+
+/* Kernels with separate contexts are also past the multi links that served only one thread. */
+bool links_may_start_solo(const struct links *links)
+{
+	const struct scope *scope = links->events.scope;
+
+	return scope->is_held && !scope->target->wait && !scope->target->no_follow &&
+	       links_count_new_narrow(links) >= LEAST_SOLO_TAPS &&
+	       kernel_has(links->events.kernel, FEATURE_MULTI_LINKS) &&
+	       kernel_has(links->events.kernel, FEATURE_SEPARATE_CONTEXTS);
+}
+
+/* What may start solo is loaded for tracefs only if it comes to that. */
+static int load_batches(struct links *links, size_t first, struct error *err)
+{
+	bool may_be_solo = links_may_start_solo(links);
+	int result = 0;
+
+	for (size_t i = first; i < links->batches.count && result >= 0; i++) {
+		struct routed_batch *routed = &links->batches.items[i];
+
+		if (may_be_solo && routed->route == ROUTE_NARROW_EVENTS)
+			result = routed->solo_program = loader_load(
+				links->events.loader, routed->source, PROGRAM_MULTI_UPROBE, err);
+		else
+			result = load_batch(links, routed, err);
+	}
+	return result < 0 ? result : 0;
 }
 
 static void *find_outsiders(void *context)
@@ -175,71 +223,96 @@ static bool finish_looking(struct links *links)
 
 int links_load(struct links *links, const struct tap_group *groups, size_t count, struct error *err)
 {
-	int result = 0;
+	size_t first = links->batches.count;
 
 	if (!finish_looking(links)) {
 		list_files(links, groups, count);
 		find_outsiders(links);
 	}
-	for (size_t i = 0; i < count && !result; i++)
-		result = load_group(links, &groups[i], &links->files, err);
-	return result;
+	for (size_t i = 0; i < count; i++)
+		route_group(links, &groups[i], &links->files);
+	return load_batches(links, first, err);
 }
 
 /*
- * An older kernel locks a probe while a thread waits in it; a fork that inherits the probe then
- * blocks all attaching. Gates are hit so rarely that there they can be in every process.
+ * An older kernel locks a probe while a thread waits in it; the exit of one that inherited the
+ * probe may then block all attaching. Gates are hit so rarely that there they can be in every
+ * process.
  */
 int links_load_gates(struct links *links, const struct tap_group *gates, struct error *err)
 {
 	struct shared_files none = { 0 };
-	int result;
+	size_t first = links->batches.count;
 
 	if (kernel_has(links->events.kernel, FEATURE_SEPARATE_CONTEXTS))
 		return links_load(links, gates, 1, err);
-	result = load_group(links, gates, &none, err);
+	route_group(links, gates, &none);
 	vec_free(&none);
-	return result;
+	return load_batches(links, first, err);
+}
+
+int links_load_narrow_gates(struct links *links, const struct tap_group *gates, struct error *err)
+{
+	struct batch batch = { 0 };
+
+	vec_for_each(tap, &gates->taps)
+		vec_push(&batch.taps, *tap);
+	add_batch(links, &gates->program, &batch, ROUTE_NARROW_GATES);
+	return load_batch(links, vec_last(&links->batches), err);
 }
 
 static int widen(struct links *links, enum arming_state state, const char *reason,
 		 struct error *err)
 {
 	const struct image *image = events_find_narrow(&links->events, state);
-	int result = image ? events_widen(&links->events, state, err) : 0;
+	int result = events_widen(&links->events, state, err);
 
 	if (image && !result)
 		tell_wide(links, image, reason);
 	return result;
 }
 
-/* Has the scope tell of what would make the kernel lose inherited events. */
-static int watch_heirs(struct links *links, struct error *err)
+int links_widen(struct links *links, const char *reason, struct error *err)
 {
-	struct events *events = &links->events;
-	int result = 0;
+	int result = widen(links, STATE_ARMED, reason, err);
 
-	if (!kernel_has(events->kernel, FEATURE_SEPARATE_CONTEXTS))
-		events->scope->state->wants_second_generation = true;
-	if (!links->watches_exec)
-		result = loader_hook(events->loader, "scope_on_exec", "sched_process_exec", err);
-	links->watches_exec = true;
-	return result < 0 ? result : 0;
+	links->events.scope->state->is_narrow = false;
+	return result;
+}
+
+int links_settle(struct links *links, pid_t tid, bool is_disinherited, struct error *err)
+{
+	int result = events_settle(&links->events, tid, is_disinherited, err);
+
+	return result == -EMFILE ? links_widen(links, TOO_MANY_THREADS, err) : result;
 }
 
 static int arm_events(struct links *links, struct error *err)
 {
-	bool has_narrow = events_find_narrow(&links->events, STATE_PENDING);
-	int result = has_narrow ? watch_heirs(links, err) : 0;
+	struct scope_state *state = links->events.scope->state;
+	int result = events_arm(&links->events, err);
 
-	if (!result)
-		result = events_arm(&links->events, err);
-	if (result == -EMFILE && events_find_narrow(&links->events, STATE_PENDING))
-		return widen(
-			links, STATE_PENDING,
-			"the target has too many threads for the limit on open files (ulimit -n)",
-			err);
-	return result ? result : links_update(links, err);
+	/* The solo COMMAND cannot do without its gates. */
+	if (result != -EMFILE ||
+	    (state->is_solo && !events_find_narrow(&links->events, STATE_PENDING)))
+		return result;
+	result = widen(links, STATE_PENDING, TOO_MANY_THREADS, err);
+	state->is_narrow = events_find_narrow(&links->events, STATE_ARMED) != NULL;
+	return result;
+}
+
+static int define_events(struct links *links, struct routed_batch *routed, struct error *err)
+{
+	enum reach reach = routed->route == ROUTE_WIDE_EVENTS ? REACH_WIDE : REACH_NARROW;
+
+	if (routed->batch.taps.count >= SLOW_TO_DEFINE)
+		notice("attaching %zu sites through tracefs, which takes the kernel a while",
+		       routed->batch.taps.count);
+	return load_batch(links, routed, err)
+		       ?: events_define(&links->events, &routed->batch,
+					routed->route == ROUTE_NARROW_GATES ? REACH_ALWAYS_NARROW
+									    : reach,
+					err);
 }
 
 int links_attach(struct links *links, struct error *err)
@@ -247,66 +320,66 @@ int links_attach(struct links *links, struct error *err)
 	int result = 0;
 
 	while (!result && links->attached_batches < links->batches.count) {
-		const struct routed_batch *next = &links->batches.items[links->attached_batches++];
+		struct routed_batch *next = &links->batches.items[links->attached_batches++];
 
 		if (next->route == ROUTE_MULTI || next->route == ROUTE_PMU)
-			wide_add(&links->wide, &next->batch, next->route == ROUTE_MULTI);
-		else
-			result = events_define(&links->events, &next->batch,
-					       next->route == ROUTE_NARROW_EVENTS, err);
+			plain_add(&links->wide, &next->batch, next->route == ROUTE_MULTI);
+		else if (!next->is_solo)
+			result = define_events(links, next, err);
 	}
-	if (!result)
-		result = wide_arm(&links->wide, err);
-	return result ? result : arm_events(links, err);
+	return result ?: plain_arm(&links->wide, err) ?: plain_arm(&links->solo, err) ?: arm_events(links, err);
+}
+
+void links_start_solo(struct links *links)
+{
+	links->solo.pid = links->events.scope->pid;
+	vec_for_each(routed, &links->batches) {
+		struct batch batch = routed->batch;
+
+		batch.program = routed->solo_program;
+		routed->is_solo = batch.program >= 0;
+		if (routed->is_solo)
+			plain_add(&links->solo, &batch, true);
+	}
+}
+
+/* The events come first, so that each probe stays, with the returns that it is waiting for. */
+int links_end_solo(struct links *links, struct error *err)
+{
+	struct descriptors fds = { 0 };
+	int result = 0;
+
+	vec_for_each(routed, &links->batches) {
+		if (!result && routed->is_solo)
+			result = define_events(links, routed, err);
+	}
+	vec_for_each(link, &links->solo) {
+		if (!result && link->state == STATE_WITHDRAWN)
+			result = events_withdraw(&links->events, link->taps->site->image, err);
+	}
+	result = result ?: arm_events(links, err);
+	plain_withdraw(&links->solo, NULL, &fds);
+	close_in_parallel(&fds);
+	vec_free(&links->solo);
+	return result;
 }
 
 int links_withdraw(struct links *links, const struct image *image, struct error *err)
 {
 	struct descriptors fds = { 0 };
 
-	wide_withdraw(&links->wide, image, &fds);
+	plain_withdraw(&links->wide, image, &fds);
+	plain_withdraw(&links->solo, image, &fds);
 	close_in_parallel(&fds);
 	return events_withdraw(&links->events, image, err);
 }
 
 int links_restore(struct links *links, const struct image *image, struct error *err)
 {
-	wide_restore(&links->wide, image);
+	plain_restore(&links->wide, image);
+	plain_restore(&links->solo, image);
 	events_restore(&links->events, image);
 	return links_attach(links, err);
-}
-
-/* In a kernel that swaps inherited events, grandchildren could lose their probes. */
-int links_update(struct links *links, struct error *err)
-{
-	struct scope_state *state = links->events.scope->state;
-	int result;
-
-	if (!state->wants_second_generation || !state->has_second_generation)
-		return 0;
-	result = widen(links, STATE_ARMED, HEIRS_AT_RISK, err);
-	state->wants_second_generation = false;
-	if (__atomic_exchange_n(&state->second_generation_exits, 0, __ATOMIC_SEQ_CST))
-		heirs_tell_early_exit();
-	return result;
-}
-
-/* The kernel drops the perf events of a process that gains privileges by exec. */
-int links_check_exec(struct links *links, pid_t pid, struct error *err)
-{
-	struct stat program;
-	char path[32];
-	int result;
-
-	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
-	if (!events_find_narrow(&links->events, STATE_ARMED) || stat(path, &program) ||
-	    (!(program.st_mode & (S_ISUID | S_ISGID)) &&
-	     getxattr(path, "security.capability", NULL, 0) <= 0))
-		return 0;
-	result = widen(links, STATE_ARMED,
-		       "the kernel takes them from a process that gains privileges", err);
-	notice("process %d ran a privileged program; its first hits may be missing", pid);
-	return result;
 }
 
 static void release_events(void *events)
@@ -332,7 +405,7 @@ static void close_slowly_in_background(struct links *links, struct descriptors *
 	if (closer < 0)
 		return;
 	definitions_forget(&links->events.definitions);
-	wide_await_removal(&links->wide, closer);
+	plain_await_removal(&links->wide, closer);
 }
 
 void links_abandon(struct links *links)
@@ -348,7 +421,8 @@ void links_free(struct links *links)
 		return;
 	finish_looking(links);
 	events_disarm(&links->events, &slow);
-	wide_withdraw(&links->wide, NULL, &slow);
+	plain_withdraw(&links->wide, NULL, &slow);
+	plain_withdraw(&links->solo, NULL, &slow);
 	if (links->is_abandoned && slow.count)
 		close_slowly_in_background(links, &slow);
 	close_in_parallel(&slow);
@@ -357,6 +431,7 @@ void links_free(struct links *links)
 		vec_free(&routed->batch.taps);
 	vec_free(&links->batches);
 	vec_free(&links->wide);
+	vec_free(&links->solo);
 	vec_free(&links->files);
 	free(links);
 }

@@ -20,6 +20,8 @@ void links_look_ahead(struct links *links, const struct tap_group *groups, size_
 int links_load(struct links *links, const struct tap_group *groups, size_t count,
 	       struct error *err);
 int links_load_gates(struct links *links, const struct tap_group *gates, struct error *err);
+/* Gates that serve narrow probes, and are never widened. */
+int links_load_narrow_gates(struct links *links, const struct tap_group *gates, struct error *err);
 /* Attaches what was loaded since the last call. */
 int links_attach(struct links *links, struct error *err);
 
@@ -27,6 +29,13 @@ int links_attach(struct links *links, struct error *err);
 int links_withdraw(struct links *links, const struct image *image, struct error *err);
 int links_restore(struct links *links, const struct image *image, struct error *err);
 
-/* Call these when the scope wakes the reader: the routes may have to change. */
-int links_update(struct links *links, struct error *err);
-int links_check_exec(struct links *links, pid_t pid, struct error *err);
+/* The rest is for lineage.c. Of the taps that are loaded and not attached, how many are narrow. */
+size_t links_count_new_narrow(const struct links *links);
+/* Has those attached for the COMMAND's pid alone; and later, while it stands still, as usual. */
+bool links_may_start_solo(const struct links *links);
+void links_start_solo(struct links *links);
+int links_end_solo(struct links *links, struct error *err);
+/* See events_settle(). */
+int links_settle(struct links *links, pid_t tid, bool is_disinherited, struct error *err);
+/* Plants the narrow probes in every process, and says so. */
+int links_widen(struct links *links, const char *reason, struct error *err);

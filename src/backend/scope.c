@@ -94,7 +94,7 @@ static int create_maps(struct scope *scope, bool is_tree, struct error *err)
 		.name = "scope_tasks",
 		.type = BPF_MAP_TYPE_HASH,
 		.key_size = sizeof(uint64_t),
-		.value_size = sizeof(uint32_t),
+		.value_size = sizeof(struct scope_task),
 		.max_entries = is_tree ? MAX_TASKS : 1,
 		.flags = BPF_F_NO_PREALLOC,
 	};
@@ -103,6 +103,7 @@ static int create_maps(struct scope *scope, bool is_tree, struct error *err)
 
 	seeds.name = "scope_seeds";
 	seeds.key_size = sizeof(pid_t);
+	seeds.value_size = sizeof(uint32_t);
 	if (scope->target->command)
 		seeds.max_entries = 1;
 	result = loader_create_map(scope->loader, &tasks, err);
@@ -189,6 +190,30 @@ int scope_start(struct scope *scope, struct error *err)
 	return result < 0 ? result : 0;
 }
 
+/* Before Linux 6.2 a task has two contexts, and the second is for events such as ours. */
+static uint32_t find_perf_context(struct kernel *kernel)
+{
+	long offset = kernel_offset(kernel, "task_struct", "perf_event_ctxp");
+
+	if (offset < 0)
+		return 0;
+	return offset + (kernel_offset(kernel, "perf_event_context", "pmu") >= 0 ? 8 : 0);
+}
+
+int scope_watch_heirs(struct scope *scope, struct kernel *kernel, struct error *err)
+{
+	int result = 0;
+
+	if (!scope->watches_exec) {
+		scope->state->perf_context_offset = find_perf_context(kernel);
+		result = loader_hook(scope->loader, "scope_on_exec", "sched_process_exec", err);
+	}
+	scope->watches_exec = true;
+	scope->state->wants_second_generation = !kernel_has(kernel, FEATURE_SEPARATE_CONTEXTS);
+	scope->state->is_narrow = true;
+	return result < 0 ? result : 0;
+}
+
 static bool seed_runs(const struct scope *scope, pid_t pid)
 {
 	struct pollfd exit = { .fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN };
@@ -212,6 +237,30 @@ bool scope_has_descendants(struct scope *scope)
 void scope_note_process(struct scope *scope, pid_t pid)
 {
 	pid_set_put(&scope->later, pid, true);
+}
+
+int scope_recall_processes(struct scope *scope, struct kernel *kernel, struct error *err)
+{
+	int tasks = loader_map_fd(scope->loader, "scope_tasks"), result = 0;
+	uint64_t task, *previous = NULL;
+	struct scope_task known;
+
+	if (scope->target->command || !scope->state->living || !kernel_has(kernel, FEATURE_BTF))
+		return 0;
+	if (scope->namer <= 0)
+		result = scope->namer =
+			learn_namespace(scope, kernel, err)
+				?: loader_load_routine(scope->loader, "scope_name_tasks",
+						       PROGRAM_RUNNABLE, err);
+	result = result < 0 ? result : loader_run(scope->namer, err);
+	if (result)
+		return result;
+	pid_set_free(&scope->later);
+	for (; !bpf_map_get_next_key(tasks, previous, &task); previous = &task) {
+		if (!bpf_map_lookup_elem(tasks, &task, &known) && known.pid)
+			scope_note_process(scope, (pid_t)known.pid);
+	}
+	return 0;
 }
 
 void scope_list_processes(const struct scope *scope, struct pids *pids)

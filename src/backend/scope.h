@@ -17,12 +17,16 @@ struct scope {
 	struct pids seeds; /* the processes that were there first, and may still run */
 	uint64_t seeded_ns;
 	struct pid_set later; /* of scope_note_process() */
+	bool watches_exec;
+	int namer; /* the program scope_name_tasks(), once it is loaded */
 };
 
 /* Makes the maps that scope_admits() and current_pid_tgid() use. The first three fields are set. */
 int scope_load(struct scope *scope, struct kernel *kernel, struct error *err);
 /* Begins to follow the target. */
 int scope_start(struct scope *scope, struct error *err);
+/* Before narrow probes are planted: has the hooks tell of tasks that they may not reach. */
+int scope_watch_heirs(struct scope *scope, struct kernel *kernel, struct error *err);
 void scope_release(struct scope *scope);
 
 /* Whether there is a target or a cgroup, and so processes that must be left alone. */
@@ -30,6 +34,8 @@ bool scope_is_limited(const struct scope *scope);
 
 /* Names a process that was born inside, which /proc may no longer show as a descendant. */
 void scope_note_process(struct scope *scope, pid_t pid);
+/* Notes all such processes, as the kernel's side knows them. */
+int scope_recall_processes(struct scope *scope, struct kernel *kernel, struct error *err);
 /* Appends the processes that are inside now, in ascending order. */
 void scope_list_processes(const struct scope *scope, struct pids *pids);
 bool scope_has_descendants(struct scope *scope);

@@ -46,6 +46,9 @@ int tracer_new(struct target *target, const struct tracer_options *options, stru
 					.loader = &tracer->loader,
 					.links = tracer->links,
 					.loop = loop };
+	tracer->lineage = (struct lineage){ .target = target,
+					    .scope = &tracer->scope,
+					    .gates = &tracer->gates };
 	*made = tracer;
 	return 0;
 }
@@ -280,7 +283,7 @@ int tracer_attach_links(struct tracer *tracer, struct error *err)
 
 	vec_for_each(binding, &tracer->plan->bindings)
 		result = result ?: loop_guard_file(tracer->loop, binding->site->image, true, err);
-	return result ?: links_attach(tracer->links, err);
+	return result ?: lineage_prepare(&tracer->lineage, err) ?: links_attach(tracer->links, err);
 }
 
 int tracer_take_late_file(void *context, struct image *image, struct error *err)

@@ -35,20 +35,21 @@ static int call_client(struct tracer *tracer, loop_callback callback, struct err
 
 static int take_record(void *context, const void *record, size_t size, struct error *err)
 {
-	const struct scope_record *side = record;
 	struct tracer *tracer = context;
 
-	if (side->side == SIDE_RECORD_SCOPE)
-		return side->exec_pid ? links_check_exec(tracer->links, (pid_t)side->exec_pid, err)
-				      : 0;
+	if (*(const uint32_t *)record == SIDE_RECORD_SCOPE)
+		return 0;
 	return results_decode(tracer->results, record, size, pass_action, tracer, err);
 }
 
 static int serve_arrival(void *context, const struct arrival *arrival, struct error *err)
 {
 	struct tracer *tracer = context;
-	int result = loop_check_files(tracer->loop, err) ?: late_update(&tracer->late, err);
+	int result;
 
+	if (gate_is_for_lineage(arrival->kind))
+		return lineage_serve(&tracer->lineage, arrival, err);
+	result = loop_check_files(tracer->loop, err) ?: late_update(&tracer->late, err);
 	if (result || arrival->kind != GATE_START)
 		return result ? result : late_serve(&tracer->late, arrival, err);
 	semaphores_repair(tracer->plan, arrival);
@@ -57,11 +58,7 @@ static int serve_arrival(void *context, const struct arrival *arrival, struct er
 
 static int follow_target(struct tracer *tracer, struct error *err)
 {
-	int result = links_update(tracer->links, err);
-
-	if (!result)
-		result = late_update(&tracer->late, err);
-	return result ? result : gates_serve(&tracer->gates, serve_arrival, tracer, err);
+	return lineage_update(&tracer->lineage, err) ?: late_update(&tracer->late, err) ?: gates_serve(&tracer->gates, serve_arrival, tracer, err) ?: lineage_update(&tracer->lineage, err);
 }
 
 static int drain(struct tracer *tracer, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/late.h"
+#include "backend/lineage.h"
 #include "backend/tracer.h"
 
 struct loaded_timed {
@@ -19,6 +20,7 @@ struct tracer {
 	struct scope scope;
 	struct links *links;
 	struct gates gates;
+	struct lineage lineage;
 	struct late late;
 	struct plan *plan;
 	size_t made_maps, loaded_groups;

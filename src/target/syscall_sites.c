@@ -141,15 +141,16 @@ static void scan(struct file_code *code, const GElf_Phdr *segment, const struct 
 		 struct syscall_sites *sites)
 {
 	const uint8_t *start = code_bytes(code, segment->p_vaddr, segment->p_filesz);
+	const uint8_t *end = start ? start + segment->p_filesz : NULL;
 
-	for (const uint8_t *at = start;
-	     at && (at = memmem(at, segment->p_filesz - (at - start), load->bytes, load->size));
-	     at++) {
+	/* The first byte is rare enough for memchr() to be five times as fast as memmem(). */
+	for (const uint8_t *at = start; at && (at = memchr(at, *load->bytes, end - at)); at++) {
 		uint64_t address = segment->p_vaddr + (at - start);
 		struct instruction next;
 		struct syscall_site site;
 
-		if (follow_load(code, load, address, &site) &&
+		if (end - at >= load->size && !memcmp(at, load->bytes, load->size) &&
+		    follow_load(code, load, address, &site) &&
 		    code_decode(code, site.address, &next) &&
 		    is_instruction(code, address, !next.transfer || next.target))
 			vec_push(sites, site);

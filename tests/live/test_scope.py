@@ -116,18 +116,6 @@ def test_outsider_that_starts_later_is_not_counted(t):
 
 
 @host_only
-def test_set_user_id_program(t):
-    actor = actor_for(t, "shared")
-    actor.chmod(0o4755)
-    tracer = t.start_attach("actor:hit", "-u", "nobody", "--", actor, "wait", "fire", 3,
-                            stdin=subprocess.PIPE)
-    tracer.wait_for("ran a privileged program")
-    tracer.send("\n")
-    tracer.wait(0)
-    expect_hits(tracer, 3)
-
-
-@host_only
 def test_too_many_threads_for_the_descriptors(t):
     actor = actor_for(t, "shared")
     target = start(t, actor, "idlers", 80, "say", "idle", "wait", "threads", 2, 6)
@@ -159,6 +147,16 @@ def test_return_probes_in_a_shared_file(t):
     result = t.attach(f"uretprobe:{many}:f1[0-3]", "--", many)
     equal([(event["probe"].split(":")[-1], event["retval"]) for event in result.events],
           [(f"f{i}", i) for i in range(10, 14)])
+
+
+@host_only
+def test_zombie_is_refused(t):
+    actor = t.copy(ACTOR)
+    zombie = subprocess.Popen([actor])
+    t.defer(zombie.wait)
+    os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+    assert "has exited" in t.sdtrace("attach", f"{actor}:actor:hit", "-p", zombie.pid,
+                                     status=1).stderr
 
 
 @only_on("host")

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,6 +203,14 @@ static void run(char **words)
 	wait(NULL);
 }
 
+/* A copy of itself that fires once. */
+static void spawn(char **words)
+{
+	posix_spawn(NULL, "/proc/self/exe", NULL, NULL, (char *[]){ "actor", "fire", "1", NULL },
+		    environ);
+	wait(NULL);
+}
+
 static void load(char **words)
 {
 	void *library = dlopen(words[0], RTLD_NOW | RTLD_GLOBAL);
@@ -285,6 +294,7 @@ static const struct {
 	{ "end-leader", 0, end_leader },
 	{ "exec", 0, exec },
 	{ "run", 1, run },
+	{ "spawn", 0, spawn },
 	{ "load", 2, load },
 	{ "memfd", 2, load_from_memory },
 	{ "call", 1, call_loaded },

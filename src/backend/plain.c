@@ -1,5 +1,6 @@
-#include "backend/wide.h"
+#include "backend/plain.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -24,7 +25,7 @@ static struct image_path path_of(const struct image *image)
 }
 
 /* Taps of one image. Returns the link's descriptor, or -errno. */
-static int link_taps(int program, const struct tap *taps, size_t count)
+static int link_taps(int program, pid_t pid, const struct tap *taps, size_t count)
 {
 	struct image_path path = path_of(taps->site->image);
 	uint64_t *numbers = xcalloc(3 * count, sizeof(*numbers));
@@ -34,6 +35,7 @@ static int link_taps(int program, const struct tap *taps, size_t count)
 		.semaphores = numbers + count,
 		.cookies = numbers + 2 * count,
 		.count = count,
+		.pid = pid,
 		.is_return = taps->site->uses_trampoline,
 	};
 	int fd;
@@ -49,11 +51,11 @@ static int link_taps(int program, const struct tap *taps, size_t count)
 }
 
 /* The kernel does not say which of a link's probes it refused. */
-static const struct site *find_refused(int program, const struct tap *taps, size_t count)
+static const struct site *find_refused(int program, pid_t pid, const struct tap *taps, size_t count)
 {
 	while (count > 1) {
 		size_t half = count / 2;
-		int fd = link_taps(program, taps, half);
+		int fd = link_taps(program, pid, taps, half);
 
 		if (fd >= 0) {
 			shielded_close(fd);
@@ -79,11 +81,11 @@ static int link_one_tap(int program, const struct tap *tap)
 	return link;
 }
 
-void wide_add(struct wide_links *links, const struct batch *batch, bool is_multi)
+void plain_add(struct plain_links *links, const struct batch *batch, bool is_multi)
 {
 	for (size_t first = 0, count; first < batch->taps.count; first += count) {
 		count = is_multi ? batch_count_in_file(batch, first) : 1;
-		vec_push(links, (struct wide_link){
+		vec_push(links, (struct plain_link){
 					.taps = &batch->taps.items[first],
 					.count = count,
 					.program = batch->program,
@@ -92,23 +94,26 @@ void wide_add(struct wide_links *links, const struct batch *batch, bool is_multi
 	}
 }
 
-int wide_arm(struct wide_links *links, struct error *err)
+int plain_arm(struct plain_links *links, struct error *err)
 {
 	vec_for_each(link, links) {
 		if (link->state != STATE_PENDING)
 			continue;
-		link->fd = link->is_multi ? link_taps(link->program, link->taps, link->count)
-					  : link_one_tap(link->program, link->taps);
+		link->fd = link->is_multi
+				   ? link_taps(link->program, links->pid, link->taps, link->count)
+				   : link_one_tap(link->program, link->taps);
+		if (link->fd == -ESRCH)
+			continue;
 		if (link->fd < 0)
 			return error_from_attach(
 				err, -link->fd,
-				find_refused(link->program, link->taps, link->count));
+				find_refused(link->program, links->pid, link->taps, link->count));
 		link->state = STATE_ARMED;
 	}
 	return 0;
 }
 
-void wide_withdraw(struct wide_links *links, const struct image *image, struct descriptors *fds)
+void plain_withdraw(struct plain_links *links, const struct image *image, struct descriptors *fds)
 {
 	vec_for_each(link, links) {
 		if (link->state != STATE_ARMED || (image && link->taps->site->image != image))
@@ -118,7 +123,7 @@ void wide_withdraw(struct wide_links *links, const struct image *image, struct d
 	}
 }
 
-void wide_restore(struct wide_links *links, const struct image *image)
+void plain_restore(struct plain_links *links, const struct image *image)
 {
 	vec_for_each(link, links) {
 		if (link->state == STATE_WITHDRAWN && link->taps->site->image == image)
@@ -147,7 +152,7 @@ static bool is_planted(const struct site *site)
 }
 
 /* A link's last probe is the last that it removes. */
-void wide_await_removal(const struct wide_links *links, pid_t closer)
+void plain_await_removal(const struct plain_links *links, pid_t closer)
 {
 	for (size_t i = 0; i < links->count && !waitpid(closer, NULL, WNOHANG);) {
 		if (is_planted(links->items[i].taps[links->items[i].count - 1].site))

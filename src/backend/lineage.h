@@ -1,0 +1,22 @@
+/* Keeps narrow probes with the scope's new tasks and programs, where inheriting them would fail. */
+#pragma once
+
+#include "backend/gates.h"
+
+/* Set the first three; zero the rest. */
+struct lineage {
+	struct target *target;
+	struct scope *scope;
+	struct gates *gates;
+	bool has_birth_gates, has_exec_gates;
+	bool is_parking; /* the solo COMMAND is to stop once it has left its gate */
+};
+
+/* Between links_load() and links_attach(): adds the gates that narrow probes need. */
+int lineage_prepare(struct lineage *lineage, struct error *err);
+
+/* For a thread that waits at one of them. */
+int lineage_serve(struct lineage *lineage, const struct arrival *arrival, struct error *err);
+
+/* Acts on the scope's news, and on what lineage_serve() left for after the gate. */
+int lineage_update(struct lineage *lineage, struct error *err);

@@ -1,0 +1,124 @@
+"""Probes in a file that outsiders run too follow the target, and stay out of the outsiders."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from actors import PROBED, UNTOUCHED, expect_hits, launch, start, state_of
+from harness import LIBC, Program, cases, equal, host_only, only_on, wait_until
+
+FILLERS = 1600
+# Sites that never fire: with so many a COMMAND starts on links of its own.
+FILLER = f"""
+    .rept {FILLERS}
+    1: nop; nop; nop; nop
+    .pushsection .note.stapsdt, "", "note"
+    .balign 4; .4byte 8, 3f - 2f, 3; .asciz "stapsdt"
+    2: .8byte 1b, 0, 0; .asciz "actor"; .asciz "filler"; .asciz ""
+    3: .balign 4; .popsection
+    .endr
+"""
+# The gates go into the C library, so that is private too.
+ACTOR = Program("scope/actor.c", name="actor", flags="-O1 -pthread", needs=[LIBC])
+LARGE = Program("scope/actor.c", text=FILLER, suffix=".s", name="actor", compiler="gcc",
+                flags="-O1 -pthread -Wl,-z,noexecstack", needs=[LIBC])
+# A privileged program would pass over the private one.
+STATIC = Program("scope/actor.c", name="actor", flags="-O1 -pthread -static")
+PRIVILEGES = {"setuid": ("nobody", 0o4755), "setgid": ("root", 0o2755),
+              "unreadable": ("nobody", 0o711)}
+
+
+def shared(t, program=ACTOR):
+    """A copy, and a process outside the scope that runs it."""
+    actor = t.copy(program)
+    outsider = launch(t, actor, "serve")
+    state_of(outsider, "before")
+    return actor, outsider
+
+
+def finish_narrow(tracer, outsider, hits):
+    """The target has said "done" and waits. It alone had the probes, and no hit was missed."""
+    tracer.wait_for("done")
+    equal(state_of(outsider, "during"), UNTOUCHED)
+    tracer.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, hits)
+    assert "every process" not in tracer.stderr and "missing" not in tracer.stderr
+
+
+def attach(t, *words):
+    return t.start_attach("actor:*", *words, "say", "done", "wait", stdin=subprocess.PIPE)
+
+
+def test_later_generations(t):
+    actor, outsider = shared(t)
+    tracer = attach(t, "--", actor, "fork", "fork", "siblings", 4, 20, "threads", 2, 5, "spawn",
+                    "fork", "children", 2, 1)
+    finish_narrow(tracer, outsider, 200 + 10 + 1 + 2)
+
+
+@cases(PRIVILEGES)
+@only_on("host", "aarch64-6.1")
+def test_exec_that_changes_privileges(t, case):
+    user, mode = case
+    actor, outsider = shared(t, STATIC)
+    os.chown(actor, 0, 65534)
+    actor.chmod(mode)
+    tracer = attach(t, "-u", user, "--", actor, "fire", 1, "fork", "exec", actor, "fire", 2,
+                    "children", 2, 4, "fork", "exec", actor, "fire", 16, "threads", 1, 32)
+    finish_narrow(tracer, outsider, 1 + 2 + 8 + 16 + 32)
+
+
+@host_only
+def test_privileged_exec_that_passed_no_gate(t):
+    actor, _ = shared(t, STATIC)
+    target = start(t, actor, "fork", "exec", actor, "say", "running", "wait", "fire", 3)
+    tracer = t.start_attach("actor:hit", "-p", target.pid)
+    os.chown(actor, 0, 65534)
+    actor.chmod(0o2755)
+    target.send("\n")
+    target.wait_for("running")
+    tracer.wait_for("ran a privileged program")
+    target.send("\n")
+    tracer.wait(0)
+    expect_hits(tracer, 3)
+    assert "every process" in tracer.stderr
+
+
+@only_on("host", "aarch64-6.12")
+def test_many_sites_in_one_thread(t):
+    actor, outsider = shared(t, LARGE)
+    tracer = attach(t, "--", actor, "fire", 3, "state", "inside")
+    tracer.wait_for(f"inside: {PROBED}")
+    finish_narrow(tracer, outsider, 3)
+
+
+@host_only
+@cases({"child": (["children", 2, 4], 8), "thread": (["threads", 2, 4, "end-leader"], 8),
+        "spawn": (["spawn"], 1), "exec": (["exec", "/proc/self/exe", "children", 1, 4], 4)})
+def test_many_sites_are_handed_down(t, case):
+    words, hits = case
+    actor, outsider = shared(t, LARGE)
+    finish_narrow(attach(t, "--", actor, "fire", 1, *words, "fire", 2), outsider, 1 + hits + 2)
+
+
+@host_only
+def test_return_that_is_pending_while_sites_are_handed_down(t):
+    actor, _ = shared(t, LARGE)
+    result = t.attach("actor:filler", f"uretprobe:{actor}:children", "--", actor, "children", 0, 0,
+                      "threads", 0, 0, "children", 1, 0, "children", 1, 0)
+    expect_hits(result, 3)
+
+
+@host_only
+def test_kill_9_while_sites_are_handed_down(t):
+    actor, _ = shared(t, LARGE)
+    tracer = t.start_attach("actor:*", "--", actor, "say", "ready", "wait", "children", 1, 1,
+                            "say", "survived", stdin=subprocess.PIPE)
+    status = Path(f"/proc/{tracer.wait_for('ready').stdout.split()[1]}/status")
+    tracer.send("\n")
+    while "survived" not in tracer.stdout and "tracing stop" not in status.read_text():
+        continue
+    tracer.signal(signal.SIGKILL)
+    wait_until(lambda: "survived" in tracer.stdout, "the command to go on")
