@@ -177,8 +177,8 @@ static const struct {
 				   try_perf_uprobes },
 	[FEATURE_NOP10] = { "optimised 10-byte nops", "each hit takes a trap", try_nop10 },
 	[FEATURE_SEPARATE_CONTEXTS] = { "separate perf contexts",
-					"a target with grandchildren puts the probes of shared "
-					"files in every process",
+					"with probes in a shared file, a thread waits a moment "
+					"before its first child",
 					try_separate_contexts },
 	[FEATURE_BTF] = { "kernel BTF", "no thread-local values, and no use in a pid namespace",
 			  try_btf },

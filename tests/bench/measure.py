@@ -82,7 +82,7 @@ class Bench(Context):
         super().__init__()
         self.rounds, self.missed = rounds, []
 
-    def compare(self, tools, rounds=5, memory=False):
+    def compare(self, tools, rounds=5, memory=False, pause=0):
         """Run the tools in turn, after a round to warm up. Returns medians[figure][tool]."""
         # Peak memory is inherited across exec, so a small program must be the parent.
         prefix = ["time", "-f", "peak_kb %M"] if memory else []
@@ -90,6 +90,7 @@ class Bench(Context):
         for _ in range(1 + (self.rounds or rounds)):
             for name, tool in tools.items():
                 tool, folder = tool if isinstance(tool, Tool) else Tool(tool), self.folder()
+                time.sleep(pause)
                 run = Run(tool, folder, prefix)
                 if tool.check:
                     try:

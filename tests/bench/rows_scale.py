@@ -1,6 +1,6 @@
 """Many sites, threads and processes."""
 
-from harness import SDTRACE, Program, equal
+from harness import LIBC, SDTRACE, Program, equal
 from measure import Tool
 
 ACTOR = Program("scope/actor.c", flags="-O1 -pthread -DUNGUARDED=1")
@@ -9,6 +9,7 @@ ACTOR = Program("scope/actor.c", flags="-O1 -pthread -DUNGUARDED=1")
 def many_sites(count):
     """A program that calls each of its functions fN once; each fires many:pN.
 
+    With one argument it forks first, and with two it only waits.
     In assembly, which builds far faster than so many probes in C.
     """
     functions = "".join(f"""
@@ -20,9 +21,17 @@ def many_sites(count):
         2: .8byte 1b, 0, 0; .asciz "many"; .asciz "p{i}"; .asciz "-4@${i}"
         3: .balign 4; .popsection""" for i in range(count))
     calls = "".join(f"call f{i}\n" for i in range(count))
-    return Program(text=f"{functions}\n.globl main\nmain: {calls}xor %eax, %eax; ret\n",
+    main = f"""
+        .globl main
+        main: push %rbp; cmp $2, %edi; jb 2f; ja 1f
+        call fork@plt; test %eax, %eax; jz 2f; jmp 3f
+        1: call pause@plt
+        2: {calls}
+        3: pop %rbp; xor %eax, %eax; ret
+    """
+    return Program(text=functions + main,
                    name="many", suffix=".s", compiler="gcc",
-                   flags="-Wl,-z,noexecstack", arch="x86_64")
+                   flags="-Wl,-z,noexecstack", arch="x86_64", needs=[LIBC])
 
 
 FEW, MANY = many_sites(2000), many_sites(20000)
@@ -50,6 +59,27 @@ def row_attach_scale(b):
     b.target("2,000 functions, ms", ms["2,000 functions"], at_most=100)
     b.target("bpftrace / sdtrace", ms["bpftrace"] / ms["2,000 functions"], at_least=4)
     b.target("20,000 / 2,000", ms["20,000 sites"] / ms["2,000 sites"], at_most=10)
+
+
+def row_attach_scale_shared(b):
+    """The same in files that another process runs too, and which must not slow it"""
+    few, many = b.copy(FEW), b.copy(MANY)
+    for program in few, many:
+        b.start(program, "only", "wait")
+    tools = {
+        "2,000 sites": counting("many:*", 2000, few),
+        "2,000 functions": counting(f"uprobe:{few}:f[0-9]*", 2000, few),
+        "2,000 and a fork": counting("many:*", 2000, few, "fork"),
+        "20,000 sites": counting("many:*", 20000, many),
+        "20,000 and a fork": counting("many:*", 20000, many, "fork"),
+    }
+    # A run would wait for the kernel to finish with the events of the last.
+    ms = b.show(b.compare(tools, rounds=3, pause=1), "ms")
+    b.target("2,000 sites, ms", ms["2,000 sites"], at_most=100)
+    b.target("2,000 functions, ms", ms["2,000 functions"], at_most=100)
+    b.target("20,000 / 2,000", ms["20,000 sites"] / ms["2,000 sites"], at_most=10)
+    b.target("with a fork, 20,000 / 2,000", ms["20,000 and a fork"] / ms["2,000 and a fork"],
+             at_most=10)
 
 
 def compare_with_floor(b, *words):

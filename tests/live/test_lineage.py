@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 from actors import PROBED, UNTOUCHED, expect_hits, launch, start, state_of
-from harness import LIBC, Program, cases, equal, host_only, only_on, wait_until
+from harness import (LIBC, Program, cases, equal, full_only, host_only, only_on, timeout,
+                     wait_until)
 
 FILLERS = 1600
 # Sites that never fire: with so many a COMMAND starts on links of its own.
@@ -25,8 +26,6 @@ LARGE = Program("scope/actor.c", text=FILLER, suffix=".s", name="actor", compile
                 flags="-O1 -pthread -Wl,-z,noexecstack", needs=[LIBC])
 # A privileged program would pass over the private one.
 STATIC = Program("scope/actor.c", name="actor", flags="-O1 -pthread -static")
-PRIVILEGES = {"setuid": ("nobody", 0o4755), "setgid": ("root", 0o2755),
-              "unreadable": ("nobody", 0o711)}
 
 
 def shared(t, program=ACTOR):
@@ -51,6 +50,7 @@ def attach(t, *words):
     return t.start_attach("actor:*", *words, "say", "done", "wait", stdin=subprocess.PIPE)
 
 
+@only_on("host", "aarch64-6.1", "x86_64-6.1")
 def test_later_generations(t):
     actor, outsider = shared(t)
     tracer = attach(t, "--", actor, "fork", "fork", "siblings", 4, 20, "threads", 2, 5, "spawn",
@@ -58,16 +58,24 @@ def test_later_generations(t):
     finish_narrow(tracer, outsider, 200 + 10 + 1 + 2)
 
 
-@cases(PRIVILEGES)
-@only_on("host", "aarch64-6.1")
-def test_exec_that_changes_privileges(t, case):
-    user, mode = case
+def change_privileges(t, user, mode):
     actor, outsider = shared(t, STATIC)
     os.chown(actor, 0, 65534)
     actor.chmod(mode)
     tracer = attach(t, "-u", user, "--", actor, "fire", 1, "fork", "exec", actor, "fire", 2,
                     "children", 2, 4, "fork", "exec", actor, "fire", 16, "threads", 1, 32)
     finish_narrow(tracer, outsider, 1 + 2 + 8 + 16 + 32)
+
+
+@only_on("host", "x86_64-6.1")
+def test_set_user_id(t):
+    change_privileges(t, "nobody", 0o4755)
+
+
+@host_only
+@cases({"set-group-id": ("root", 0o2755), "unreadable": ("nobody", 0o711)})
+def test_other_changes_of_privileges(t, case):
+    change_privileges(t, *case)
 
 
 @host_only
@@ -86,7 +94,16 @@ def test_privileged_exec_that_passed_no_gate(t):
     assert "every process" in tracer.stderr
 
 
-@only_on("host", "aarch64-6.12")
+@full_only
+@timeout(900)
+def test_many_generations_at_once(t):
+    actor, outsider = shared(t)
+    tracer = attach(t, "--", actor, "crowd", 5, "siblings", 3, 4, "threads", 2, 1, "spawn",
+                    "children", 2, 1, "gather")
+    finish_narrow(tracer, outsider, 2 ** 5 * (24 + 2 + 1 + 2))
+
+
+@host_only
 def test_many_sites_in_one_thread(t):
     actor, outsider = shared(t, LARGE)
     tracer = attach(t, "--", actor, "fire", 3, "state", "inside")

@@ -166,6 +166,24 @@ static void go_on_in_child(char **words)
 	exit(WIFEXITED(status) ? WEXITSTATUS(status) : 98);
 }
 
+static pid_t founder;
+
+/* Doubles the number of processes so many times. All go on at once, until "gather". */
+static void crowd(char **words)
+{
+	founder = getpid();
+	for (int i = atoi(words[0]); i > 0; i--)
+		fork();
+}
+
+static void gather(char **words)
+{
+	while (wait(NULL) > 0)
+		continue;
+	if (getpid() != founder)
+		_exit(0);
+}
+
 static void daemonise(char **words)
 {
 	if (fork() || setsid() < 0 || fork())
@@ -290,6 +308,8 @@ static const struct {
 	{ "siblings", 2, siblings },
 	{ "children", 2, children },
 	{ "fork", 0, go_on_in_child },
+	{ "crowd", 1, crowd },
+	{ "gather", 0, gather },
 	{ "daemon", 0, daemonise },
 	{ "end-leader", 0, end_leader },
 	{ "exec", 0, exec },
