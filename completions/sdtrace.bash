@@ -15,9 +15,23 @@ _sdtrace_labels() {
 		LC_ALL=C sed -nE 's/^([[:alnum:]_.-]+:[[:alnum:]_.-]+) +[0-9]+ sites? .*/\1/p' | sort -u
 }
 
+# The functions of the file in uprobe:FILE:START that start so.
+_sdtrace_functions() {
+	local rest=${cur#*:} name
+	local file=${rest%%:*}
+	"$program" list --functions ${pid:+-p "$pid"} -m "${rest#*:}*" -- "${file/#\~\//$HOME/}" \
+		2>/dev/null | LC_ALL=C grep -xE '[[:alnum:]_.:]+' | while read -r name; do
+		printf '%s\n' "${cur%"$rest"}$file:$name"
+	done
+}
+
 _sdtrace_probes() {
 	local rest=${cur#usdt:} label
 	local file=${rest%%:*}
+	if [[ $cur == uprobe:*:* || $cur == uretprobe:*:* ]]; then
+		_sdtrace_functions
+		return
+	fi
 	if [[ $rest == *:* ]]; then
 		_sdtrace_labels ${pid:+-p "$pid"} -- "${file/#\~\//$HOME/}" | while read -r label; do
 			printf '%s\n' "$label" "${cur%"$rest"}$file:$label"

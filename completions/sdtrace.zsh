@@ -24,6 +24,7 @@ if ((dashes < CURRENT)); then
 	return
 fi
 
+((pid_at < dashes)) && target=(-p $words[pid_at+1])
 case $command,$words[CURRENT-1],$PREFIX in
 *,(-p|--pid),*) _pids ;;
 *,(-u|--user),*) _users ;;
@@ -36,10 +37,16 @@ case $command,$words[CURRENT-1],$PREFIX in
 	_describe option found
 	;;
 *,(-o|--output|--provider-file|--sysroot|--cgroup),*) _files ;;
+(attach|record|explain),*,(uprobe|uretprobe):*:*)
+	local rest=${PREFIX#*:}
+	local file=${rest%%:*}
+	found=(${(f)"$($program list --functions $target -m "${rest#*:}*" -- \
+		${(Q)file/#\~\//$HOME/} 2>/dev/null | LC_ALL=C grep -xE '[[:alnum:]_.:]+')"})
+	compadd -Q -- ${PREFIX%$rest}$file:${^found}
+	;;
 (attach|record|explain),*)
 	local rest=${PREFIX#usdt:}
 	local file=${rest%%:*}
-	((pid_at < dashes)) && target=(-p $words[pid_at+1])
 	if [[ $rest == *:* ]]; then
 		found=(${(f)"$(_sdtrace_labels $target -- ${(Q)file/#\~\//$HOME/})"})
 		found+=(${PREFIX%$rest}$file:${^found})

@@ -7,7 +7,7 @@ ZSH_COMPLETIONS ?= $(SHARE)/zsh/site-functions
 # SOURCE:DESTINATION, for everything but the binary.
 in_folder = $(foreach file,$(wildcard $1),$(file):$2/$(notdir $(file)))
 DATA_FILES := $(foreach n,1 5 7 8,$(call in_folder,man/*.$n,$(SHARE)/man/man$n)) \
-	$(call in_folder,README.md LICENSE docs/*.md,$(SHARE)/doc/sdtrace) \
+	$(call in_folder,README.md CHANGELOG.md LICENSE docs/*.md,$(SHARE)/doc/sdtrace) \
 	$(foreach file,$(shell find examples -type f 2>/dev/null),$(file):$(SHARE)/doc/sdtrace/$(file)) \
 	$(addsuffix :$(SHARE)/bash-completion/completions/sdtrace,$(wildcard completions/*.bash)) \
 	$(addsuffix :$(ZSH_COMPLETIONS)/_sdtrace,$(wildcard completions/*.zsh completions/_sdtrace))

@@ -25,6 +25,8 @@ COMPLETIONS = [  # Tab is pressed at the |
     ("sdtrace attach ./app:db:q|", "sdtrace attach ./app:db:query__start"),
     ("sdtrace attach usdt:./app:db:q|", "sdtrace attach usdt:./app:db:query__start"),
     ("sdtrace attach db:q| -- ./app", "sdtrace attach db:query__start -- ./app"),
+    ("sdtrace attach uretprobe:libc:malloc_usa|",
+     "sdtrace attach uretprobe:libc:malloc_usable_size"),
     ("sdtrace attach ./app:odd:|", "sdtrace attach ./app:odd:"),
 ]
 
