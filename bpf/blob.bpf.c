@@ -90,6 +90,30 @@ VERIFIED_ONCE(1) long blob_end_at_nul(uint64_t blob)
 	return bpf_loop(length_of(blob), end_at_nul, &blob, 0);
 }
 
+/* `length` bytes, up to the capacity. NULs stand in for those past the `available` ones. */
+VERIFIED_ONCE(5)
+long blob_of_bytes(uint64_t to, uint64_t from, int64_t available, uint64_t length,
+		   uint64_t capacity)
+{
+	struct blob *blob = in_scratch(to);
+	uint64_t size = at_most(length, capacity);
+
+	blob->length = available > 0 ? at_most(available, size) : 0;
+	move(bytes_of(to), from, blob->length);
+	blob_pad(to, size);
+	*blob = (struct blob){ .length = size, .flags = length > size ? BLOB_CUT : 0 };
+	return (long)size;
+}
+
+VERIFIED_ONCE(5)
+long string_of_bytes(uint64_t to, uint64_t from, int64_t available, uint64_t limit,
+		     uint64_t capacity)
+{
+	blob_of_bytes(to, from, available, available > 0 ? at_most(limit, available) : 0, capacity);
+	blob_end_at_nul(to);
+	return length_of(to);
+}
+
 struct comparison {
 	uint64_t left, right;
 	int64_t remaining;

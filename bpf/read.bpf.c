@@ -10,6 +10,10 @@
 #define PAGE_SIZE 4096
 #define COMM_SIZE 16
 
+#define XARRAY_NODE 2
+#define XARRAY_SLOTS 64
+#define XARRAY_LEVELS 4 /* enough for every pid */
+
 #define AND_AWAKE(name, arguments, parameters, call)          \
 	VERIFIED_ONCE(arguments) long name parameters         \
 	{                                                     \
@@ -179,20 +183,48 @@ long thread_pointer_32(uint64_t field_offset)
 	return (long)((descriptor >> 16 & 0xffffff) | (descriptor >> 56) << 24);
 }
 
-long parent_pid(uint64_t parent_offset, uint64_t tgid_offset)
+/* 0 where there is none. */
+VERIFIED_ONCE(1) uint64_t kernel_word(uint64_t address)
 {
-	long pid = 0;
+	uint64_t word = 0;
 
-	bpf_probe_read_kernel(&pid, 4, (char *)task_word(parent_offset) + tgid_offset);
-	return pid;
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
 }
 
-VERIFIED_ONCE(3) long read_process_comm(uint64_t to, uint64_t leader_offset, uint64_t comm_offset)
+/* What a kernel xarray has at the index, or 0. A node is tagged, and starts with its shift. */
+VERIFIED_ONCE(3) uint64_t xarray_find(uint64_t entry, uint64_t index, uint64_t slots_offset)
+{
+	for (int level = 0; level < XARRAY_LEVELS && (entry & 3) == XARRAY_NODE; level++) {
+		uint64_t node = entry - XARRAY_NODE, shift = kernel_word(node) & 63;
+		uint64_t slot = index >> shift;
+
+		if (slot >= XARRAY_SLOTS)
+			return 0;
+		entry = kernel_word(node + slots_offset + slot * 8);
+		if (!shift)
+			return entry;
+		index -= slot << shift;
+	}
+	return 0;
+}
+
+VERIFIED_ONCE(2) long read_task_comm(uint64_t to, uint64_t address)
 {
 	struct blob *blob = in_scratch(to);
-	long size = bpf_probe_read_kernel_str(blob->bytes, COMM_SIZE,
-					      (char *)task_word(leader_offset) + comm_offset);
+	long size = bpf_probe_read_kernel_str(blob->bytes, COMM_SIZE, (void *)address);
 
 	*blob = (struct blob){ .length = size > 0 ? size - 1 : 0 };
 	return 0;
+}
+
+/* Returns whether the blob's bytes were written. */
+VERIFIED_ONCE(2) long write_target(uint64_t address, uint64_t from)
+{
+	const struct blob *blob = in_scratch(from);
+	uint64_t size = movable(blob->length);
+
+	if (blob->flags)
+		return false;
+	return !size || !bpf_probe_write_user((void *)address, blob->bytes, size);
 }

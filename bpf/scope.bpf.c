@@ -55,6 +55,11 @@ uint64_t parent_pid_in_namespace(uint64_t parent_offset)
 	return id_in_namespace(read_kernel(parent + scope.group_leader_offset, 8));
 }
 
+uint64_t own_pid_namespace(void)
+{
+	return scope.namespace;
+}
+
 /* Run once by sdtrace itself. */
 int scope_learn_namespace(void)
 {

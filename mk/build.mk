@@ -73,7 +73,7 @@ $(EMBEDDED): $(BUILD)/%.o: mk/embed src/base/embedded.h $(FILES_STAMP)
 	mk/embed $* $(filter $(BPF_OBJECTS) $(ASSETS),$^) >$(@:.o=.c)
 	$(CC) $(C_FLAGS) $(SECTIONS) -c -o $@ $(@:.o=.c)
 
-$(BUILD)/syscall_names.o: mk/syscall-names src/runtime/kernel_names.h
+$(BUILD)/syscall_names.o: mk/syscall-names src/base/syscall_names.h
 	$(CC) -dM -E -include asm/unistd.h -xc /dev/null | mk/syscall-names >$(@:.o=.c)
 	$(CC) $(C_FLAGS) $(SECTIONS) -c -o $@ $(@:.o=.c)
 

@@ -6,8 +6,6 @@
 #include "base/memory.h"
 #include "cmd/command.h"
 
-#define VERSION "0.1.0"
-
 static const struct command {
 	const char *name, *summary;
 	int (*run)(int argc, char **argv);
@@ -48,7 +46,7 @@ static int run_command(int argc, char **argv)
 		return STATUS_DONE;
 	}
 	if (!strcmp(argv[1], "--version")) {
-		puts("sdtrace " VERSION);
+		puts(VERSION_LINE);
 		return STATUS_DONE;
 	}
 	for (const struct command *command = commands; command->name; command++)

@@ -85,12 +85,8 @@ int kernel_open_uprobe(const char *path, uint64_t offset, uint64_t semaphore, bo
 	return kernel_open_event(&attr, -1, 0);
 }
 
-static int load_empty_program(uint32_t attach_type)
+static int load_program(const struct bpf_insn *code, uint32_t count, uint32_t attach_type)
 {
-	static const struct bpf_insn code[] = {
-		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
-		{ .code = BPF_JMP | BPF_EXIT },
-	};
 	union bpf_attr attr;
 	int fd;
 
@@ -99,10 +95,34 @@ static int load_empty_program(uint32_t attach_type)
 	attr.expected_attach_type = attach_type;
 	attr.prog_flags = BPF_F_SLEEPABLE;
 	attr.insns = (uintptr_t)code;
-	attr.insn_cnt = sizeof(code) / sizeof(code[0]);
+	attr.insn_cnt = count;
 	attr.license = (uintptr_t) "GPL";
 	fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
 	return fd < 0 ? -errno : fd;
+}
+
+static int load_empty_program(uint32_t attach_type)
+{
+	static const struct bpf_insn code[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+
+	return load_program(code, ARRAY_SIZE(code), attach_type);
+}
+
+/* The verifier says EINVAL of a helper that is withheld, and EACCES of one that lacks arguments. */
+bool kernel_allows_helper(int helper)
+{
+	const struct bpf_insn code[] = {
+		{ .code = BPF_JMP | BPF_CALL, .imm = helper },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	int fd = load_program(code, ARRAY_SIZE(code), 0);
+
+	if (fd >= 0)
+		close(fd);
+	return fd != -EINVAL;
 }
 
 /* A kernel that knows multi links gets as far as finding that "/" is no regular file. */

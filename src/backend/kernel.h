@@ -42,6 +42,8 @@ void kernel_release(struct kernel *kernel);
 /* Whether sdtrace holds a CAP_ capability. */
 bool kernel_grants(int capability);
 bool kernel_in_pid_namespace(void);
+/* Whether our uprobes may call a BPF_FUNC_ helper. */
+bool kernel_allows_helper(int helper);
 
 /* 0, or why tracing programs cannot be loaded and the remedy. */
 int kernel_check_bpf(struct error *err);

@@ -35,6 +35,8 @@ int tracer_new(struct target *target, const struct tracer_options *options, stru
 	tracer->target = target;
 	tracer->options = *options;
 	tracer->loop = loop;
+	if (options->avoids_multi_links)
+		tracer->kernel.features[FEATURE_MULTI_LINKS] = ABSENT;
 	tracer->scope = (struct scope){
 		.target = target_options(target),
 		.pid = loop_target_pid(loop),
@@ -209,6 +211,7 @@ static int make_stacks(struct tracer *tracer, struct error *err)
 		.plan = tracer->plan,
 		.target = tracer->target,
 		.with_lines = tracer->options.with_lines,
+		.keeps_mangling = tracer->options.keeps_mangling,
 	};
 	struct stacks_host host = {
 		.create_map = lend_create_map,

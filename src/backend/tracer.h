@@ -27,7 +27,8 @@ struct tracer_client {
 struct tracer_options {
 	struct loop_options loop;
 	uint32_t ring_bytes; /* 0: the default */
-	bool with_lines;
+	bool with_lines, keeps_mangling;
+	bool avoids_multi_links;
 };
 
 struct tracer;

@@ -215,7 +215,7 @@ static int begin(struct tracer *tracer, struct error *err)
 			loop_add_signal(tracer->loop, timed->probe->signal, run_timed, timed);
 	}
 	tracer->control->start_ns = clock_now();
-	result = run_all(tracer, PROBE_BEGIN, err);
+	result = run_all(tracer, PROBE_BEGIN, err) ?: run_all(tracer, PROBE_TRIAL, err);
 	if (!verdict(tracer, result))
 		activate(tracer);
 	if (!result)

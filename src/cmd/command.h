@@ -1,5 +1,7 @@
 #pragma once
 
+#define VERSION_LINE "sdtrace 0.1.0"
+
 enum exit_status {
 	STATUS_DONE = 0,
 	STATUS_FAILED = 1,

@@ -28,9 +28,29 @@ static int read_flags(const struct options *options, struct runtime_options *run
 	if (!runtime->holds_output && strcmp(buffering, "line") != 0 &&
 	    strcmp(buffering, "none") != 0)
 		return error_set(err, EINVAL, "-B is none, line or full, not '%s'", buffering);
+	if (options->run.tests && options->run.benchmarks)
+		return error_set(err, EINVAL, "give --test or --bench, not both");
 	if (options->backend == BACKEND_TRACEFS)
 		return error_set(err, EINVAL,
 				 "scripts need BPF; 'sdtrace attach' works with --backend tracefs");
+	return 0;
+}
+
+/* The features of kernel probes are unused anyway. */
+static int read_features(struct options *options, struct error *err)
+{
+	char *names = arena_strdup(&options->arena, options->run.unused_features ?: "");
+
+	for (char *name; (name = strsep(&names, ","));) {
+		if (!strcmp(name, "uprobe_multi"))
+			options->tracer.avoids_multi_links = true;
+		else if (*name && strcmp(name, "kprobe_multi") != 0 &&
+			 strcmp(name, "kprobe_session") != 0)
+			return error_set(err, EINVAL,
+					 "--no-feature takes uprobe_multi, kprobe_multi and "
+					 "kprobe_session, not '%s'",
+					 name);
+	}
 	return 0;
 }
 
@@ -152,7 +172,7 @@ int invocation_read(struct options *options, struct invocation *invocation, stru
 {
 	struct target_options *target = &options->target;
 	size_t taken = 0;
-	int result = read_flags(options, &invocation->runtime, err);
+	int result = read_flags(options, &invocation->runtime, err) ?: read_features(options, err);
 
 	if (!result)
 		result = find_script(options, invocation, &taken, err);

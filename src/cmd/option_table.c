@@ -84,6 +84,13 @@ static const struct option_row option_rows[] = {
 	{ 'k', FOR_RUN, "report-failures", NULL, "as always: failed reads are reported" },
 	{ OPTION_FILE_ACTIVATION, FOR_RUN, "usdt-file-activation", NULL,
 	  "as always: semaphores are raised by file" },
+	{ OPTION_DWARF_PID, FOR_RUN, "dwarf-pid", "PID",
+	  "as always: stacks are unwound in any process" },
+	{ OPTION_NO_FEATURE, FOR_RUN, "no-feature", "NAMES", "do without uprobe_multi" },
+	{ OPTION_TEST, FOR_RUN, "test", NULL, "run the script's test:NAME clauses" },
+	{ OPTION_BENCH, FOR_RUN, "bench", NULL, "time the script's bench:NAME clauses" },
+	{ OPTION_INFO, FOR_RUN, "info", NULL, "the same as 'sdtrace doctor'" },
+	{ 'V', FOR_RUN, "version", NULL, "show the version" },
 	{ 'h', FOR_ALL | FOR_RUN | FOR_LIST, "help", NULL, "show this text" },
 	/* clang-format on */
 };

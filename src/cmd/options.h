@@ -12,6 +12,8 @@
 /* bpftrace's own flags. */
 struct run_flags {
 	const char *text, *command_line, *buffering; /* -e, -c, -B */
+	const char *unused_features;
+	bool tests, benchmarks, shows_info, shows_version;
 	bool lists, is_quiet, allows_unsafe, hides_warnings;
 	bool is_ignored; /* takes the flags that ask for what is always done */
 	VEC(const char *) include_folders;

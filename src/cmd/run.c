@@ -2,8 +2,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include "backend/kernel.h"
 #include "cmd/command.h"
 #include "cmd/invocation.h"
 #include "runtime/listing.h"
@@ -31,6 +34,9 @@ static int parse_script(struct run *run, struct error *err)
 		.parameters = invocation->parameters.items,
 		.parameter_count = invocation->parameters.count,
 		.allows_unsafe = flags->allows_unsafe,
+		.mode = flags->tests	    ? SCRIPT_TESTS
+			: flags->benchmarks ? SCRIPT_BENCHMARKS
+					    : SCRIPT_TRACES,
 		.include_folders = flags->include_folders.items,
 		.include_folder_count = flags->include_folders.count,
 	};
@@ -105,6 +111,25 @@ static int check_script(struct run *run, struct error *err)
 	return 0;
 }
 
+/* A systemd service of Type=notify has started once its probes are live. */
+static void tell_service_manager(void)
+{
+	static const char ready[] = "READY=1";
+	const char *path = getenv("NOTIFY_SOCKET");
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd;
+
+	if (!path || !*path || strlen(path) >= sizeof(address.sun_path))
+		return;
+	strcpy(address.sun_path + (*path == '@'), path + (*path == '@'));
+	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || sendto(fd, ready, strlen(ready), MSG_DONTWAIT, (struct sockaddr *)&address,
+			     offsetof(struct sockaddr_un, sun_path) + strlen(path)) < 0)
+		notice("cannot tell %s that tracing has begun: %m", path);
+	if (fd >= 0)
+		close(fd);
+}
+
 static int on_attached(void *context, size_t sites, struct error *err)
 {
 	struct run *run = context;
@@ -113,6 +138,7 @@ static int on_attached(void *context, size_t sites, struct error *err)
 		vec_for_each(site, &run->sites)
 			notice("attached %s at offset 0x%" PRIx64 " of %s", (*site)->label,
 			       (*site)->offset, (*site)->image->path);
+	tell_service_manager();
 	return runtime_attached(run->runtime, sites, err);
 }
 
@@ -172,6 +198,16 @@ static bool ends_at_once(const struct run *run)
 	       !run->options.tracer.loop.duration_ns;
 }
 
+static int check_writing(const struct run *run, struct error *err)
+{
+	if (!script_mentions(run->script, "write_user") ||
+	    kernel_allows_helper(BPF_FUNC_probe_write_user))
+		return 0;
+	return error_set(err, EPERM,
+			 "the kernel does not allow write_user(), which needs CAP_SYS_ADMIN and no "
+			 "lockdown");
+}
+
 static int load(struct run *run, struct error *err)
 {
 	struct tracer_options *options = &run->options.tracer;
@@ -181,6 +217,8 @@ static int load(struct run *run, struct error *err)
 	if (!options->ring_bytes)
 		options->ring_bytes =
 			pages < MAX_RING_BYTES / page_size ? pages * page_size : MAX_RING_BYTES;
+	options->with_lines |= script_config(run->script)->show_debug_info;
+	options->keeps_mangling = !script_config(run->script)->cpp_demangle;
 	result = tracer_new(run->target, options, &run->tracer, err);
 	if (result)
 		return result;
@@ -189,7 +227,7 @@ static int load(struct run *run, struct error *err)
 	if (!result)
 		result = check_script(run, err);
 	if (!result)
-		result = tracer_check_usable(err);
+		result = tracer_check_usable(err) ?: check_writing(run, err);
 	return result ? result : tracer_load(run->tracer, run->script, err);
 }
 
@@ -215,7 +253,10 @@ static int trace(struct run *run, int *status, struct error *err)
 		runtime_new(&run->invocation.runtime, run->script, tracer_results(run->tracer),
 			    tracer_stacks(run->tracer), &run->writer);
 	run->ends_at_once = ends_at_once(run);
-	return tracer_run(run->tracer, &client, status, err);
+	result = tracer_run(run->tracer, &client, status, err);
+	if (runtime_has_failed_tests(run->runtime))
+		*status = STATUS_FAILED;
+	return result;
 }
 
 static int list(struct run *run, struct error *err)
@@ -282,7 +323,11 @@ int command_run(int argc, char **argv)
 	struct run run = { 0 };
 	int status = options_parse(FOR_RUN, argc, argv, &run.options);
 
-	if (status == OPTIONS_PARSED)
+	if (status == OPTIONS_PARSED && run.options.run.shows_version)
+		status = puts(VERSION_LINE) < 0 ? STATUS_FAILED : STATUS_DONE;
+	else if (status == OPTIONS_PARSED && run.options.run.shows_info)
+		status = command_doctor(1, argv);
+	else if (status == OPTIONS_PARSED)
 		status = run_words(&run);
 	runtime_free(run.runtime);
 	tracer_free(run.tracer);

@@ -64,62 +64,22 @@ static void gen_elapsed(struct generator *g)
 	emit_alu(&g->as, BPF_SUB, R0, R1);
 }
 
-static void pass_task_offset(struct generator *g, const struct node *node, enum reg to,
-			     const char *field)
-{
-	const struct plan_options *options = &g->plan->options;
-	long offset = 0;
-
-	if (options->kernel_offset)
-		offset = options->kernel_offset(options->context, "task_struct", field);
-	if (offset < 0)
-		gen_refuse(g, node->span, "this needs the kernel's BTF (CONFIG_DEBUG_INFO_BTF)");
-	emit_number(&g->as, to, offset);
-}
-
-static void gen_parent_pid(struct generator *g, const struct node *node)
-{
-	pass_task_offset(g, node, R1, "real_parent");
-	if (g->plan->options.in_pid_namespace)
-		return emit_call(&g->as, "parent_pid_in_namespace");
-	pass_task_offset(g, node, R2, "tgid");
-	emit_call(&g->as, "parent_pid");
-}
-
-static void gen_process_comm(struct generator *g, const struct node *node, uint32_t place)
-{
-	frame_offset(g, R1, place);
-	pass_task_offset(g, node, R2, "group_leader");
-	pass_task_offset(g, node, R3, "comm");
-	emit_call(&g->as, "read_process_comm");
-}
-
-/* The text of every site that was bound with this one, as blobs of one size, by binding. */
+/* Texts as blobs of one size, in a map of their own. */
 struct text_table {
 	const char *map;
-	uint32_t stride;
+	uint32_t stride, count;
 };
 
-static const struct text_table *text_table(struct generator *g, const struct node *node)
+static struct text_table *add_text_table(struct plan *plan, const char *const *texts, size_t count)
 {
-	struct table_entry *entry =
-		table_intern(&g->area->text_tables, &node->site_text, sizeof(node->site_text));
-	struct plan *plan = g->plan;
 	struct arena *arena = &plan->layout->arena;
-	size_t count = plan->bindings.count - g->area->first_binding, stride = 0;
-	const char **texts;
-	struct text_table *table;
+	struct text_table *table = arena_new(arena, struct text_table);
+	size_t stride = 0;
 	char *blobs;
 
-	if (entry->value)
-		return entry->value;
-	texts = arena_alloc(arena, count, sizeof(*texts));
-	for (size_t i = 0; i < count; i++) {
-		texts[i] = node->site_text(plan->bindings.items[g->area->first_binding + i].site,
-					   arena);
+	for (size_t i = 0; i < count; i++)
 		if (strlen(texts[i]) > stride)
 			stride = strlen(texts[i]);
-	}
 	stride = sizeof(struct blob) + ROUND_UP(stride, 8);
 	blobs = arena_alloc(arena, count, stride);
 	for (size_t i = 0; i < count; i++) {
@@ -128,8 +88,8 @@ static const struct text_table *text_table(struct generator *g, const struct nod
 		blob->length = strlen(texts[i]);
 		memcpy(blob->bytes, texts[i], blob->length);
 	}
-	entry->value = table = arena_new(arena, struct text_table);
-	*table = (struct text_table){ arena_printf(arena, "texts_%zu", plan->maps.count), stride };
+	*table = (struct text_table){ arena_printf(arena, "texts_%zu", plan->maps.count), stride,
+				      count };
 	vec_push(&plan->maps, { .name = table->map,
 				.type = BPF_MAP_TYPE_ARRAY,
 				.key_size = 4,
@@ -140,28 +100,62 @@ static const struct text_table *text_table(struct generator *g, const struct nod
 	return table;
 }
 
-static void gen_site_text(struct generator *g, const struct node *node, uint32_t place)
+/* The text that R1 numbers, or else the last. */
+static void gen_text(struct generator *g, const struct text_table *table, const struct type *type,
+		     uint32_t place)
 {
-	const struct text_table *table = text_table(g, node);
-	size_t first = g->area->first_binding;
 	uint32_t copy = frame_take(g, table->stride);
 	struct assembler *as = &g->as;
-	struct label done = { 0 };
+	struct label is_within = { 0 };
 
-	frame_load(g, R1, HIT(first_binding));
-	emit_alu_number(as, BPF_ADD, R1, (int64_t)g->scope.body->position - (int64_t)first);
-	emit_jump_if_number(as, BPF_JGE, R1, (int64_t)(g->plan->bindings.count - first), &done);
+	emit_jump_if_number(as, BPF_JLT, R1, table->count, &is_within);
+	emit_number(as, R1, table->count - 1);
+	emit_label(as, &is_within);
 	emit_alu_number(as, BPF_MUL, R1, table->stride);
 	emit_symbol(as, R0, table->map, 0);
 	emit_alu(as, BPF_ADD, R0, R1);
 	gen_copy(g, FRAME, copy, R0, 0, table->stride);
-	emit_label(as, &done);
-	frame_copy(g, place, copy, node->type);
+	frame_copy(g, place, copy, type);
+}
+
+/* The table has the text of every site that was bound with this one, by binding. */
+static void gen_site_text(struct generator *g, const struct node *node, uint32_t place)
+{
+	struct table_entry *entry =
+		table_intern(&g->area->text_tables, &node->site_text, sizeof(node->site_text));
+	struct plan *plan = g->plan;
+	size_t first = g->area->first_binding, count = plan->bindings.count - first;
+
+	if (!entry->value) {
+		struct arena *arena = &plan->layout->arena;
+		const char **texts = arena_alloc(arena, count, sizeof(*texts));
+
+		for (size_t i = 0; i < count; i++)
+			texts[i] = node->site_text(plan->bindings.items[first + i].site, arena);
+		entry->value = add_text_table(plan, texts, count);
+	}
+	frame_load(g, R1, HIT(first_binding));
+	emit_alu_number(&g->as, BPF_ADD, R1, (int64_t)g->scope.body->position - (int64_t)first);
+	gen_text(g, entry->value, node->type, place);
+}
+
+static void gen_name(struct generator *g, const struct node *node, uint32_t place)
+{
+	struct table_entry *entry;
+
+	gen_scalar(g, node->children[0]);
+	emit_move(&g->as, R1, R0);
+	entry = table_intern(&g->area->text_tables, (const void *)&node->bytes,
+			     sizeof(node->bytes));
+	if (!entry->value)
+		entry->value =
+			add_text_table(g->plan, (const char *const *)node->bytes, node->length);
+	gen_text(g, entry->value, node->type, place);
 }
 
 void gen_call_reader(struct generator *g, const char *routine)
 {
-	if (g->scope.in_map_loop)
+	if (g->scope.in_map_loop || g->scope.body->handler->timed)
 		routine = arena_printf(&g->plan->layout->arena, "%s_awake", routine);
 	emit_call(&g->as, routine);
 }
@@ -173,7 +167,7 @@ bool builtin_can_write_field(const struct node *node)
 		node->builtin == BUILTIN_COMM);
 }
 
-static void pass_place(struct generator *g, enum reg to, uint32_t place)
+void gen_pass_place(struct generator *g, enum reg to, uint32_t place)
 {
 	if (place == PLACE_OF_FIELD)
 		frame_load(g, to, HIT(field_end));
@@ -186,18 +180,18 @@ static void gen_comm(struct generator *g, uint32_t place)
 	bool has_btf = g->plan->options.has_kernel_btf;
 
 	if (!has_btf || !gen_takes_shortcut(g)) {
-		pass_place(g, R1, place);
+		gen_pass_place(g, R1, place);
 		return emit_call(&g->as, has_btf ? "load_comm" : "read_comm");
 	}
 	emit_helper(&g->as, BPF_FUNC_get_current_task_btf);
 	emit_move(&g->as, R2, R0);
-	pass_place(g, R1, place);
+	gen_pass_place(g, R1, place);
 	emit_inline(&g->as, "load_task_comm");
 }
 
 static void point_at_place(struct generator *g, enum reg to, uint32_t place)
 {
-	pass_place(g, to, place);
+	gen_pass_place(g, to, place);
 	gen_scratch_pointer(g, to);
 }
 
@@ -241,10 +235,11 @@ static void gen_read_blob(struct generator *g, const struct node *node, uint32_t
 		emit_number(as, R2, UINT64_MAX);
 	}
 	gen_jump_if_doubted(g, watch, &is_unknown);
+	gen_own_read(g, node, place, &done);
 	if (node->child_count == 1 && node->type->size >= RARELY_CUT_BYTES && gen_takes_shortcut(g))
 		try_plain_string(g, node->type->size, place, &done);
 	emit_move(as, R4, R2);
-	pass_place(g, R2, place);
+	gen_pass_place(g, R2, place);
 	emit_move(as, R1, FRAME_OFFSET);
 	emit_move(as, R3, R0);
 	emit_number(as, R5,
@@ -343,6 +338,21 @@ static void gen_on_scalar(struct generator *g, const struct node *node, const ch
 		emit_number(&g->as, R0, 0);
 }
 
+/* Nothing is written where the address or the bytes could not be read. */
+static void gen_write(struct generator *g, const struct node *node)
+{
+	uint32_t watch = gen_watch_faults(g), address = gen_place(g, node->children[0]);
+	uint32_t bytes = gen_place(g, node->children[1]);
+	struct label done = { 0 };
+
+	emit_number(&g->as, R0, 0);
+	gen_jump_if_doubted(g, watch, &done);
+	frame_load(g, R1, address);
+	frame_offset(g, R2, bytes);
+	emit_call(&g->as, "write_target");
+	emit_label(&g->as, &done);
+}
+
 static void gen_read_failed(struct generator *g)
 {
 	frame_load(g, R1, HIT(faults));
@@ -363,8 +373,14 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 		return gen_elapsed(g);
 	case BUILTIN_COMM:
 		return gen_comm(g, place);
-	case BUILTIN_PROCESS_COMM:
-		return gen_process_comm(g, node, place);
+	case BUILTIN_LEADER_COMM:
+	case BUILTIN_PARENT_COMM:
+	case BUILTIN_COMM_OF:
+		return gen_task_comm(g, node, place);
+	case BUILTIN_NAME_OF:
+		return gen_name(g, node, place);
+	case BUILTIN_WRITE:
+		return gen_write(g, node);
 	case BUILTIN_PARENT_PID:
 		return gen_parent_pid(g, node);
 	case BUILTIN_LOAD_BIAS:

@@ -63,6 +63,20 @@ static void bytes_to_blob(struct generator *g, const struct type *from, uint32_t
 	}
 }
 
+static void blob_to_array(struct generator *g, uint32_t source, const struct type *to,
+			  uint32_t place)
+{
+	uint32_t padded = frame_take(g, sizeof(struct blob) + type_storage(to));
+
+	frame_offset(g, R1, padded);
+	frame_offset(g, R2, source + sizeof(struct blob));
+	emit_load(&g->as, 4, R3, FRAME, (int32_t)source);
+	emit_number(&g->as, R4, to->size);
+	emit_move(&g->as, R5, R4);
+	emit_call(&g->as, "blob_of_bytes");
+	gen_c_value(g, to, FRAME, padded + sizeof(struct blob), place);
+}
+
 static void convert_place(struct generator *g, const struct type *from, uint32_t source,
 			  const struct type *to, uint32_t place)
 {
@@ -75,6 +89,8 @@ static void convert_place(struct generator *g, const struct type *from, uint32_t
 				      to->members[i].type, place + to->members[i].offset);
 	} else if (type_is_blob(to) && !type_is_blob(from)) {
 		bytes_to_blob(g, from, source, to, place);
+	} else if (type_is_blob(from) && !type_is_blob(to)) {
+		blob_to_array(g, source, to, place);
 	} else if (type_is_scalar(from)) {
 		frame_load(g, R0, source);
 		emit_extend(&g->as, R0, to->size, false);
@@ -94,7 +110,7 @@ void gen_convert(struct generator *g, const struct node *node, uint32_t place)
 		convert_scalar(g, from, to);
 	} else if (type_is_scalar(to)) {
 		load_as_scalar(g, from, gen_place(g, value), to);
-	} else if (type_is_blob(from) && from->size <= to->size) {
+	} else if (type_is_blob(from) && type_is_blob(to) && from->size <= to->size) {
 		gen_node(g, value, place);
 	} else {
 		convert_place(g, from, gen_place(g, value), to, place);

@@ -32,9 +32,11 @@ static void gen_handler(struct generator *g, struct body *body)
 		arena_alloc(&g->plan->layout->arena, handler->variables.count, sizeof(uint32_t));
 	body->doubts =
 		arena_alloc(&g->plan->layout->arena, handler->variables.count, sizeof(uint32_t));
-	vec_for_each(variable, &handler->variables)
+	vec_for_each(variable, &handler->variables) {
 		body->variables[(*variable)->index] =
 			frame_take(g, type_storage((*variable)->type));
+		body->takes_addresses |= (*variable)->address != 0;
+	}
 	g->scope.body = body;
 	g->scope.on_return = &done;
 	gen_find_doubts(g);

@@ -37,9 +37,7 @@ static void gen_fetched(struct generator *g, const struct node *node)
 	if (gen_can_fail(g, node)) {
 		frame_load(g, R0, place + offsetof(struct fetched, has_failed));
 		emit_jump_if_number(&g->as, BPF_JEQ, R0, 0, &is_there);
-		emit_move(&g->as, R1, FRAME_OFFSET);
-		emit_number(&g->as, R2, gen_failure_word(g, node, FAILURE_READ));
-		emit_call(&g->as, "note_fault");
+		gen_note_fault(g, node);
 		emit_label(&g->as, &is_there);
 	}
 	frame_load(g, R0, place);
@@ -52,12 +50,12 @@ static void zero_padding(struct generator *g, uint32_t place, const struct type 
 		frame_store_number(g, place + type_storage(type) - 8, 0);
 }
 
-static void gen_load(struct generator *g, const struct node *node, uint32_t place)
+/* From the address in R0. */
+static void read_target(struct generator *g, const struct node *node, uint32_t place)
 {
 	uint32_t failure = gen_failure_word(g, node, FAILURE_READ);
 	struct assembler *as = &g->as;
 
-	gen_scalar(g, node->children[0]);
 	emit_move(as, R1, FRAME_OFFSET);
 	if (type_is_scalar(node->type)) {
 		emit_move(as, R2, R0);
@@ -76,9 +74,18 @@ static void gen_load(struct generator *g, const struct node *node, uint32_t plac
 	gen_call_reader(g, "read_memory");
 }
 
-/* A value in C layout, from behind a pointer into the frame. */
-static void gen_c_value(struct generator *g, const struct type *type, enum reg from,
-			uint32_t offset, uint32_t place)
+static void gen_load(struct generator *g, const struct node *node, uint32_t place)
+{
+	struct label done = { 0 };
+
+	gen_scalar(g, node->children[0]);
+	gen_own_read(g, node, place, &done);
+	read_target(g, node, place);
+	emit_label(&g->as, &done);
+}
+
+void gen_c_value(struct generator *g, const struct type *type, enum reg from, uint32_t offset,
+		 uint32_t place)
 {
 	if (type_is_scalar(type)) {
 		emit_load(&g->as, type->size, R0, from, (int32_t)offset);

@@ -41,7 +41,8 @@ bool gen_can_fail(const struct generator *g, const struct node *node)
 	if (node->kind == NODE_LOAD)
 		return true;
 	if (node->kind == NODE_CALL &&
-	    (node->builtin == BUILTIN_STRING || node->builtin == BUILTIN_BYTES))
+	    (node->builtin == BUILTIN_STRING || node->builtin == BUILTIN_BYTES ||
+	     node->builtin == BUILTIN_COMM_OF))
 		return true;
 	if (follows_faults(g) && (is_stored_blob(node) || compares_stored_blobs(node)))
 		return true;
@@ -174,7 +175,8 @@ uint32_t gen_watch_blobs(struct generator *g, const struct node *node)
 	source = node->children[node->child_count - 1];
 	if (node->kind == NODE_MAP_GET ||
 	    (node->kind == NODE_CONVERT && !type_holds_blob(source->type)) ||
-	    (node->kind == NODE_CALL && node->builtin == BUILTIN_PREFIX))
+	    (node->kind == NODE_CALL &&
+	     (node->builtin == BUILTIN_PREFIX || node->builtin == BUILTIN_NAME_OF)))
 		return gen_can_doubt(g, source) ? gen_watch_faults(g) : 0;
 	return 0;
 }

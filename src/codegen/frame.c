@@ -43,6 +43,13 @@ void gen_count_failure(struct generator *g, const struct node *node, enum failur
 	emit_atomic(&g->as, BPF_ADD, R1, 0, R2);
 }
 
+void gen_note_fault(struct generator *g, const struct node *node)
+{
+	emit_move(&g->as, R1, FRAME_OFFSET);
+	emit_number(&g->as, R2, gen_failure_word(g, node, FAILURE_READ));
+	emit_call(&g->as, "note_fault");
+}
+
 uint32_t frame_take(struct generator *g, uint32_t size)
 {
 	uint32_t place = g->scope.free_place;

@@ -36,7 +36,7 @@
 struct scratch_area {
 	uint32_t frame_size, record_room;
 	size_t first_binding;
-	struct table text_tables; /* by site_text function: struct text_table */
+	struct table text_tables; /* by what gives the texts: struct text_table */
 };
 
 /* One handler, as it runs in one route. */
@@ -45,6 +45,7 @@ struct body {
 	uint32_t position; /* among its tap's bindings */
 	uint32_t stack_flags;
 	bool checks_record_room;
+	bool takes_addresses;	       /* of its variables */
 	uint32_t fetched[FETCH_COUNT]; /* places of struct fetched */
 	uint64_t fallible_fetches;
 	uint32_t matched;    /* a place that is set if the predicate holds, or 0 */
@@ -105,6 +106,8 @@ void gen_call_inline(struct generator *g, const char *routine);
 void gen_refuse(struct generator *g, struct span span, const char *message);
 uint32_t gen_failure_word(struct generator *g, const struct node *node, enum failure_kind kind);
 void gen_count_failure(struct generator *g, const struct node *node, enum failure_kind kind);
+/* A failed read, at the node. */
+void gen_note_fault(struct generator *g, const struct node *node);
 uint32_t frame_take(struct generator *g, uint32_t size);
 void frame_enter(struct generator *g); /* FRAME from FRAME_OFFSET */
 void frame_load(struct generator *g, enum reg to, uint32_t place);
@@ -131,6 +134,9 @@ uint32_t gen_place(struct generator *g, const struct node *node);
 void gen_discard(struct generator *g, const struct node *node);
 /* Computes a node into R0 if it is a scalar, else into `place`. */
 void gen_node(struct generator *g, const struct node *node, uint32_t place);
+/* A value in C layout, from behind a pointer into the frame. */
+void gen_c_value(struct generator *g, const struct type *type, enum reg from, uint32_t offset,
+		 uint32_t place);
 void gen_extend(struct generator *g, enum reg reg, const struct type *type);
 
 /* fallible.c. The code from these changes only R3 to R5. A watch of 0 is none. */
@@ -178,7 +184,17 @@ void gen_early_stacks(struct generator *g, const struct node *node);
 /* Calls a routine that reads the target's memory, or its twin that does not sleep. */
 void gen_call_reader(struct generator *g, const char *routine);
 bool builtin_can_write_field(const struct node *node);
+/* The place's offset in the scratch. It may be PLACE_OF_FIELD. */
+void gen_pass_place(struct generator *g, enum reg to, uint32_t place);
 void gen_builtin(struct generator *g, const struct node *node, uint32_t place);
+
+/* own_memory.c: jumps to `done` with a read finished, or keeps its address in R0 and length in R2.
+ */
+void gen_own_read(struct generator *g, const struct node *node, uint32_t place, struct label *done);
+
+/* task.c */
+void gen_parent_pid(struct generator *g, const struct node *node);
+void gen_task_comm(struct generator *g, const struct node *node, uint32_t place);
 
 /* control.c */
 void gen_control(struct generator *g, const struct node *node, uint32_t place);

@@ -5,7 +5,6 @@
 #include "codegen/survey.h"
 #include "script/buckets.h"
 
-#define DEFAULT_MAP_ENTRIES 16384
 #define LARGEST_PLAIN_KEY 64
 /* Beyond this, padding and hashing a blob's capacity costs more than digesting its length. */
 #define LARGEST_PLAIN_BLOB 16

@@ -38,17 +38,43 @@ static uint64_t power_of_two_from(uint64_t number)
 	return number < 2 ? 1 : 2ULL << (63 - __builtin_clzll(number - 1));
 }
 
-static size_t count_maps(const struct program *program)
+/* What bind_symbols() replaces. Every other reference, but TASK_COMM_OFFSET, is to a map. */
+static const char *const constant_names[] = { "scratch_mask", "state_mask", "slot_count",
+					      "slot_size", "record_room" };
+
+static size_t find_constant(const char *name)
+{
+	size_t i = 0;
+
+	while (i < ARRAY_SIZE(constant_names) && strcmp(constant_names[i], name) != 0)
+		i++;
+	return i;
+}
+
+static int check_map_count(const struct program *program, const struct handler *handler,
+			   struct error *err)
 {
 	struct table names = { 0 };
-	size_t count;
+	size_t count, keyed = 0;
 
-	vec_for_each(reference, &program->references)
-		if (has_prefix(reference->name, "map_"))
-			table_intern(&names, reference->name, strlen(reference->name));
+	vec_for_each(reference, &program->references) {
+		const char *name = reference->name;
+
+		if (find_constant(name) == ARRAY_SIZE(constant_names) &&
+		    strcmp(name, TASK_COMM_OFFSET) != 0 && strcmp(name, "zeroes") != 0)
+			table_intern(&names, name, strlen(name));
+	}
 	count = names.entries.count;
+	table_for_each(entry, &names)
+		keyed += has_prefix(entry->key, "map_");
 	table_free(&names);
-	return count;
+	if (count <= MOST_MAPS)
+		return 0;
+	return span_error(handler->body->span, err,
+			  "the clauses on this probe use %zu maps with keys, and the kernel has "
+			  "room for %zu; "
+			  "merge some, and tell their entries apart by one more part in the key",
+			  keyed, MOST_MAPS - (count - keyed));
 }
 
 /* `handler` is the one to blame if the program is more than the kernel takes. */
@@ -64,17 +90,11 @@ static int finish(struct generator *g, const struct handler *handler)
 	if (g->as.has_long_jump || program->functions.count > MOST_FUNCTIONS)
 		return span_error(handler->body->span, g->err,
 				  "this clause is too large for the kernel; split it into several");
-	if (count_maps(program) > MOST_MAPS - 12)
-		return span_error(handler->body->span, g->err,
-				  "the clauses on this probe use more than %d maps with keys; "
-				  "merge some, and tell their entries apart by one more part in "
-				  "the key",
-				  MOST_MAPS - 12);
 	if (g->area->frame_size + g->area->record_room > LARGEST_SLOT)
 		return span_error(
 			handler->body->span, g->err,
 			"this clause needs more than 2 MiB for one hit; use shorter strings");
-	return 0;
+	return check_map_count(program, handler, g->err);
 }
 
 static int add_group(struct plan *plan, struct scratch_area *area, struct packing *packing,
@@ -207,6 +227,7 @@ static int add_timed(struct plan *plan, struct scratch_area *area, struct error 
 		gen_timed_program(&g, handler);
 		status = finish(&g, handler);
 	}
+	table_free(&area->text_tables);
 	return status;
 }
 
@@ -284,26 +305,18 @@ static const char *add_scratch(struct plan *plan, const struct scratch_area *are
 static void bind_symbols(const struct plan *plan, const struct scratch_area *area,
 			 const char *scratch, uint32_t limit, struct program *program)
 {
-	const struct {
-		const char *name;
-		uint32_t value;
-	} constants[] = {
-		{ "scratch_mask", limit - 1 },
-		{ "state_mask", plan->layout->state_capacity - 1 },
-		{ "slot_count", plan->scratch_slots },
-		{ "slot_size", slot_size(area) },
-		{ "record_room", area->record_room },
-	};
+	const uint32_t values[ARRAY_SIZE(constant_names)] = { limit - 1,
+							      plan->layout->state_capacity - 1,
+							      plan->scratch_slots, slot_size(area),
+							      area->record_room };
 	size_t kept = 0;
 
 	vec_for_each(reference, &program->references) {
 		struct bpf_insn *load = &program->instructions.items[reference->instruction];
-		size_t i = 0;
+		size_t i = find_constant(reference->name);
 
-		while (i < ARRAY_SIZE(constants) && strcmp(constants[i].name, reference->name) != 0)
-			i++;
-		if (i < ARRAY_SIZE(constants)) {
-			load[0].imm = (int32_t)(constants[i].value + load[1].imm);
+		if (i < ARRAY_SIZE(values)) {
+			load[0].imm = (int32_t)(values[i] + load[1].imm);
 			load[1].imm = 0;
 			continue;
 		}

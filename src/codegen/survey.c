@@ -43,7 +43,7 @@ static void note_action(struct survey *survey, const struct action *action, bool
 static bool is_effect(const struct node *node)
 {
 	if (node->kind == NODE_CALL)
-		return node->type->kind == TYPE_VOID;
+		return node->type->kind == TYPE_VOID || node->builtin == BUILTIN_WRITE;
 	return node->kind == NODE_ASSIGN || node->kind == NODE_ACTION ||
 	       (node->kind >= NODE_BREAK && node->kind <= NODE_RETURN) ||
 	       (node->kind >= NODE_MAP_SET && node->kind <= NODE_MAP_DELETE);

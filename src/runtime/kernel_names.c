@@ -8,6 +8,7 @@
 
 #include "base/cstring.h"
 #include "base/open.h"
+#include "base/syscall_names.h"
 
 #define HIERARCHY "unified"
 #define FILEID_KERNFS 0xfe /* a file handle of this type is a cgroup's id */

@@ -11,6 +11,7 @@
 #include "runtime/maps.h"
 #include "runtime/printf.h"
 #include "runtime/shell.h"
+#include "runtime/trials.h"
 #include "runtime/trouble.h"
 #include "script/script.h"
 
@@ -22,6 +23,7 @@ struct runtime {
 	struct printer printer;
 	struct flow flow;
 	struct troubles troubles;
+	struct trials trials;
 	struct buffer text, contents; /* scratch */
 	uint64_t lines;		      /* that probes have printed */
 	uint64_t announced_loss;
@@ -53,6 +55,7 @@ void runtime_free(struct runtime *runtime)
 	printer_free(&runtime->printer);
 	flow_free(&runtime->flow);
 	troubles_free(&runtime->troubles);
+	trials_free(&runtime->trials);
 	buffer_free(&runtime->text);
 	buffer_free(&runtime->contents);
 	free(runtime);
@@ -137,6 +140,7 @@ static int run_message(struct runtime *runtime, const struct action_record *reco
 	bool is_error = record->action->kind == ACTION_ERRORF;
 	struct buffer *text = &runtime->text, *out = &runtime->writer->pending;
 
+	runtime->trials.has_error |= is_error;
 	if (!is_error && runtime->options.hides_warnings)
 		return 0;
 	if (runtime->options.is_json) {
@@ -328,6 +332,11 @@ static int carry_out(struct runtime *runtime, const struct action_record *record
 	case ACTION_PRINT_MAP:
 		return print_map(runtime, action->map, action, record->epoch,
 				 &runtime->writer->pending, err);
+	case ACTION_TRIAL_BEGIN:
+	case ACTION_TEST_END:
+	case ACTION_BENCH_END:
+		trials_take(&runtime->trials, record, &runtime->writer->pending);
+		return writer_flush(runtime->writer, err);
 	case ACTION_EMIT:
 	case ACTION_CLEAR:
 	case ACTION_ZERO:
@@ -347,6 +356,8 @@ int runtime_action(void *context, const struct action_record *record, struct err
 	if (is_counted && runtime->lines >= runtime->options.line_limit)
 		return LOOP_STOP;
 	result = carry_out(runtime, record, err);
+	if (runtime->trials.is_running)
+		trials_withhold(&runtime->trials, &runtime->writer->pending);
 	if (is_counted && out->length > start && out->data[out->length - 1] == '\n')
 		runtime->lines++;
 	if (!result)
@@ -454,6 +465,7 @@ int runtime_finished(void *context, struct error *err)
 	int result = 0;
 
 	announce_loss(runtime);
+	trials_print(&runtime->trials, runtime->options.is_json, &runtime->writer->pending);
 	if (script_config(runtime->script)->print_maps_on_exit)
 		result = print_all_maps(runtime, err);
 	if (!result)
@@ -461,4 +473,9 @@ int runtime_finished(void *context, struct error *err)
 	if (!result || result == -EPIPE)
 		result = report_troubles(runtime, err);
 	return result == -EPIPE ? 0 : result;
+}
+
+bool runtime_has_failed_tests(const struct runtime *runtime)
+{
+	return runtime->trials.failed;
 }

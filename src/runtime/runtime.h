@@ -28,3 +28,5 @@ int runtime_action(void *context, const struct action_record *record, struct err
 int runtime_flush(void *context, struct error *err);
 int runtime_tick(void *context, struct error *err);
 int runtime_finished(void *context, struct error *err);
+
+bool runtime_has_failed_tests(const struct runtime *runtime);

@@ -4,8 +4,9 @@
  * quoting only to spell that reference so that it stays one word: a mistake there would garble an
  * argument, not run one.
  *
- * Some places do read an expansion as code again: arithmetic, eval, an inner `sh -c`. There only
- * strings that hold no syntax at all are accepted.
+ * Some places do read an expansion as code again: arithmetic, eval, an inner `sh -c`, awk's
+ * program. There only strings that hold no syntax at all are accepted. The same goes for all of a
+ * command that has a shell or an eval anywhere, since a pipe, a variable or a file may lead there.
  */
 #include "runtime/shell.h"
 
@@ -14,7 +15,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdbool.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,6 +42,7 @@ struct position {
 	} levels[MAX_NESTING];
 	size_t depth;
 	bool is_lost; /* in a here-document, or nested too deeply to follow */
+	bool has_met_shell;
 };
 
 static void enter(struct position *position, enum context context, bool is_evaluated)
@@ -52,21 +54,63 @@ static void enter(struct position *position, enum context context, bool is_evalu
 		position->levels[++position->depth] = (struct level){ context, is_evaluated };
 }
 
-/* Whether the word at `at` names a command whose arguments are shell code. */
+#define BLANKS " \t"
+#define WORD_ENDS BLANKS "\n;|&()<>`"
+
+/* `words` has a space around each. A version may follow the name, as in python3.11. */
+static bool is_one_of(const char *at, const char *words)
+{
+	size_t length = strcspn(at, WORD_ENDS);
+	char word[16];
+
+	while (length > 1 && strchr("0123456789.", at[length - 1]))
+		length--;
+	return length + 3 <= sizeof(word) &&
+	       snprintf(word, sizeof(word), " %.*s ", (int)length, at) > 2 && strstr(words, word);
+}
+
+static char next_word_start(const char *at)
+{
+	at += strcspn(at, WORD_ENDS);
+	return at[strspn(at, BLANKS)];
+}
+
+/* Whether the word at `at` names a command whose arguments are a program. */
 static bool runs_its_arguments(const char *at)
 {
-	static const char *const names[] = { "eval", "trap", "let",  "ssh", "su",  "watch",
-					     "sh",   "bash", "dash", "ksh", "zsh", "ash" };
-	size_t length = strcspn(at, " \t");
-	const char *option = at + length + strspn(at + length, " \t");
+	return is_one_of(at, " let awk gawk mawk sed ") ||
+	       (is_one_of(at, " perl python ruby node php ") && next_word_start(at) == '-');
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		bool is_shell = i >= 6;
+static bool is_command_name(const char *text, const char *at)
+{
+	const char *word;
 
-		if (strlen(names[i]) == length && has_prefix(at, names[i]))
-			return !is_shell || *option == '-';
-	}
-	return false;
+	while (at > text && strchr(BLANKS, at[-1]))
+		at--;
+	if (at == text || strchr(";\n|&(`", at[-1]))
+		return true;
+	for (word = at; word > text && !strchr(WORD_ENDS, word[-1]); word--)
+		;
+	return at[0] == ' ' &&
+	       is_one_of(word, " then do else if while until { ! exec command env sudo ");
+}
+
+/* Whether the word at `at` may read shell code. `sh FILE`, as the first word, reads only that. */
+static bool may_be_shell(const char *text, const char *at)
+{
+	if (is_one_of(at, " sh bash dash ksh zsh ash csh tcsh fish "))
+		return at > text + strcspn(text, WORD_ENDS) ||
+		       strchr("-+<$`'\"\\\n;|&", next_word_start(at));
+	if (is_one_of(at, " eval trap ssh su runuser watch parallel flock tmux screen "))
+		return true;
+	return is_command_name(text, at) &&
+	       (strchr("$`'\"\\", *at) || is_one_of(at, " . source alias at batch script "));
+}
+
+static bool starts_name(const char *text, const char *at)
+{
+	return at == text || strchr(" \t\n;|&(`/", at[-1]);
 }
 
 static void scan_unquoted(struct position *position, const char *text, const char *at)
@@ -81,7 +125,7 @@ static void scan_unquoted(struct position *position, const char *text, const cha
 		position->is_lost = true;
 	else if (strchr(";\n|", *at) || has_prefix(at, "&&"))
 		level->is_evaluated = position->depth && level[-1].is_evaluated;
-	else if (at == text || strchr(" \t\n;|&(`/", at[-1]))
+	else if (starts_name(text, at))
 		level->is_evaluated |= runs_its_arguments(at);
 }
 
@@ -92,6 +136,9 @@ static struct position find_position(const char *text)
 	for (const char *at = text; *at; at++) {
 		enum context context = position.levels[position.depth].context;
 
+		if (*at != (char)context && context != IN_SINGLE_QUOTES &&
+		    context != IN_DOUBLE_QUOTES && starts_name(text, at))
+			position.has_met_shell |= may_be_shell(text, at);
 		if (*at == (char)context) {
 			position.depth--;
 		} else if (context == IN_SINGLE_QUOTES) {
@@ -120,6 +167,13 @@ static bool has_no_syntax(const char *data, size_t length)
 	return true;
 }
 
+static int refuse_syntax(struct error *err)
+{
+	return error_set(err, EINVAL,
+			 "a traced string might be read as code here; pass it as an ordinary "
+			 "argument, in a command with no inner shell or eval");
+}
+
 void shell_add_code(struct shell_command *command, const char *code, size_t length)
 {
 	buffer_add(&command->text, code, length);
@@ -136,13 +190,11 @@ int shell_add_data(struct shell_command *command, const char *data, size_t lengt
 
 	if (level->is_evaluated || position.is_lost) {
 		if (!has_no_syntax(data, length))
-			return error_set(
-				err, EINVAL,
-				"a traced string would be read as shell code here; pass it "
-				"to the command as an ordinary argument");
+			return refuse_syntax(err);
 		shell_add_code(command, data, length);
 		return 0;
 	}
+	command->holds_syntax |= !has_no_syntax(data, length);
 	vec_push(&command->variables, arena_printf(&command->arena, VARIABLE_PREFIX "%zu=%.*s",
 						   number, (int)length, length ? data : ""));
 	buffer_printf(&command->text, "%s%s${" VARIABLE_PREFIX "%zu}%s%s", outer, quote, number,
@@ -181,9 +233,12 @@ static int spawn_shell(struct shell_command *command, int output_fd, int error_f
 int shell_run(struct shell_command *command, struct buffer *output, struct buffer *errors,
 	      struct error *err)
 {
+	struct position end = find_position(buffer_text(&command->text));
 	int ends[2], error_fd, code;
 	pid_t pid = 0;
 
+	if (command->holds_syntax && (end.has_met_shell || end.is_lost))
+		return refuse_syntax(err);
 	if (pipe2(ends, O_CLOEXEC))
 		return error_from_errno(err, "cannot run /bin/sh");
 	error_fd = errors ? memfd_create("errors", MFD_CLOEXEC) : STDERR_FILENO;

@@ -1,6 +1,8 @@
 /* system(): a shell command in which traced strings are data, however they are quoted. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -10,6 +12,7 @@ struct shell_command {
 	struct buffer text;
 	VEC(char *) variables; /* NAME=VALUE */
 	struct arena arena;
+	bool holds_syntax; /* in one of the variables */
 };
 
 /* Appends shell syntax. */

@@ -229,7 +229,13 @@ static void add_frame_name(const struct frame *frame, struct buffer *out)
 
 static void add_frame(const struct frame *frame, enum stack_style style, struct buffer *out)
 {
-	if (style != STACK_STYLE_BPFTRACE && !frame->is_python) {
+	if (style == STACK_STYLE_BUILD_ID && frame->build_id_size) {
+		for (size_t i = 0; i < frame->build_id_size; i++)
+			buffer_printf(out, "%02x", frame->build_id[i]);
+		buffer_add_byte(out, ' ');
+		return add_address(frame->offset, out);
+	}
+	if ((style == STACK_STYLE_PERF || style == STACK_STYLE_RAW) && !frame->is_python) {
 		buffer_add_hex(out, frame->address);
 		if (style == STACK_STYLE_RAW)
 			return;
@@ -252,6 +258,7 @@ static void add_stack(struct printer *printer, struct datum value, struct buffer
 		[STACK_STYLE_BPFTRACE] = "        ",
 		[STACK_STYLE_PERF] = "\t",
 		[STACK_STYLE_RAW] = "",
+		[STACK_STYLE_BUILD_ID] = "        ",
 	};
 	const struct stack *stack = stacks_resolve(printer->stacks, value.bytes);
 	enum stack_style style = value.type->stack_style;

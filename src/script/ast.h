@@ -16,6 +16,7 @@
 #include "target/site.h"
 
 #define MAX_ACTION_FIELDS 64
+#define DEFAULT_MAP_ENTRIES 16384
 
 struct source {
 	const char *name; /* the file, "stdin", "--filter" */
@@ -28,10 +29,15 @@ struct span {
 	uint32_t start, end;
 };
 
+/* What &$x and &@m give starts here: in the kernel's half, where every read of a target fails. */
+#define OWN_ADDRESSES 0xfff1000000000000ULL
+#define OWN_ADDRESS_STEP (2 << 20)
+
 /* A scratch variable, a macro's or a temporary. */
 struct variable {
 	const struct type *type;
-	uint32_t index; /* in the handler's variables */
+	uint32_t index;	  /* in the handler's variables */
+	uint64_t address; /* 0 unless & takes it */
 };
 
 enum map_kind {
@@ -82,7 +88,8 @@ enum node_kind {
 	 * value. Between scalars, as C converts (float to integer truncates and saturates); any
 	 * scalar or string to bool; to a blob of another capacity; a char array to a string, up to
 	 * its NUL; an array to a buffer or inet; between an integer, or macaddr, and an array of
-	 * its size; an integer of 4 bytes to inet; a tuple to another, member by member.
+	 * its size; a string to an array; an integer of 4 bytes to inet; a tuple to another, member
+	 * by member.
 	 */
 	NODE_CONVERT,
 
@@ -95,7 +102,8 @@ enum node_kind {
 	 */
 	NODE_BINARY,
 
-	NODE_LOAD,    /* address: reads the node's type, a scalar or C type, from the target */
+	/* address: reads a scalar or C type from the target, or any type from a variable */
+	NODE_LOAD,
 	NODE_MEMBER,  /* tuple or struct value, by `member`; not a bit-field */
 	NODE_ELEMENT, /* array or blob value, index; out of range is a counted failure, and 0 */
 	NODE_CALL,    /* arguments, by `builtin` */
@@ -171,22 +179,26 @@ enum builtin {
 	BUILTIN_BOOT_NS,
 	BUILTIN_TAI_NS,
 	BUILTIN_ELAPSED,
-	BUILTIN_COMM,	      /* a string of capacity 16 */
-	BUILTIN_PROCESS_COMM, /* the same, of the main thread */
-	BUILTIN_LOAD_BIAS,    /* of the site's file; not at a trampoline */
-	BUILTIN_SITE_TEXT,    /* the string `site_text` gives for the site that was hit */
-	BUILTIN_STRING,	      /* address[, limit]: up to the NUL, the limit or the capacity */
-	BUILTIN_BYTES,	 /* address, length: exactly so many, up to the capacity; any blob type */
-	BUILTIN_LENGTH,	 /* blob */
-	BUILTIN_PREFIX,	 /* blob, length: its start, which does not count as cut */
-	BUILTIN_STRNCMP, /* string, string, count: 0 if the same */
-	BUILTIN_STRSTR,	 /* string, needle: its position or -1 */
-	BUILTIN_STRCAT,	 /* string, string */
-	BUILTIN_BSWAP,	 /* integer */
+	BUILTIN_COMM,	     /* a string of capacity 16 */
+	BUILTIN_LEADER_COMM, /* the same, of the main thread */
+	BUILTIN_PARENT_COMM,
+	BUILTIN_COMM_OF,   /* pid; it is a failed read if there is no such thread */
+	BUILTIN_NAME_OF,   /* index into the `length` texts at `bytes`; past them, the last */
+	BUILTIN_LOAD_BIAS, /* of the site's file; not at a trampoline */
+	BUILTIN_SITE_TEXT, /* the string `site_text` gives for the site that was hit */
+	BUILTIN_STRING,	   /* address[, limit]: up to the NUL, the limit or the capacity */
+	BUILTIN_BYTES,	   /* address, length: exactly so many, up to the capacity; any blob type */
+	BUILTIN_LENGTH,	   /* blob */
+	BUILTIN_PREFIX,	   /* blob, length: its start, which does not count as cut */
+	BUILTIN_STRNCMP,   /* string, string, count: 0 if the same */
+	BUILTIN_STRSTR,	   /* string, needle: its position or -1 */
+	BUILTIN_STRCAT,	   /* string, string */
+	BUILTIN_BSWAP,	   /* integer */
 	BUILTIN_STACK,
 	BUILTIN_STACK_DEPTH,   /* stack */
 	BUILTIN_SIGNAL,	       /* number */
 	BUILTIN_SIGNAL_THREAD, /* number */
+	BUILTIN_WRITE,	       /* address, buffer: bool, whether it was written to the target */
 	BUILTIN_EXIT,	       /* status; the handler runs on, and END follows */
 	BUILTIN_READ_FAILED,   /* bool: whether a read failed since this was last asked */
 };
@@ -223,6 +235,10 @@ enum action_kind {
 	ACTION_PRINT_MAP,
 	ACTION_CLEAR,
 	ACTION_ZERO,
+	/* Of test:NAME and bench:NAME, with the name in `text` and one field. */
+	ACTION_TRIAL_BEGIN,
+	ACTION_TEST_END,  /* the status */
+	ACTION_BENCH_END, /* the nanoseconds of a round */
 };
 
 struct action {
@@ -238,10 +254,11 @@ struct action {
 	size_t field_count;
 };
 
-/* BEGIN, END, interval or self:signal. */
+/* BEGIN, END, interval, self:signal, test or bench. */
 struct clause_probe {
 	enum clause_probe_kind {
 		PROBE_BEGIN,
+		PROBE_TRIAL, /* a test or a benchmark, run after BEGIN */
 		PROBE_END,
 		PROBE_INTERVAL,
 		PROBE_SIGNAL

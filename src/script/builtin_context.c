@@ -51,14 +51,13 @@ struct node *builtin_nsecs(struct checker *checker, const struct builtin_call *c
 
 struct node *builtin_comm(struct checker *checker, const struct builtin_call *call)
 {
-	if (call->count)
-		return check_fail(
-			checker, checker->span,
-			"%s() of another process is not supported: it needs kernel data; keep "
-			"the name in a map, as in @names[pid] = %s",
-			call->entry->name, call->entry->name);
-	return node_call(checker, call->entry->code,
-			 type_blob(checker->front, TYPE_STRING, COMM_CAPACITY), NULL, 0);
+	const struct type *type = type_blob(checker->front, TYPE_STRING, COMM_CAPACITY);
+
+	if (!call->count)
+		return node_call(checker, call->entry->code, type, NULL, 0);
+	return node_call(
+		checker, BUILTIN_COMM_OF, type,
+		CHILDREN(as_wide_integer(checker, check_value(checker, call->arguments[0]))));
 }
 
 struct node *builtin_username(struct checker *checker, const struct builtin_call *call)
@@ -372,14 +371,15 @@ struct node *builtin_ustack(struct checker *checker, const struct builtin_call *
 	    config_stack_style(call->arguments[0]->name, &style))
 		next++;
 	if (call->count > next + 1)
-		return check_fail(checker, call->arguments[0]->span,
-				  "expected bpftrace, perf or raw");
+		return check_fail(checker, call->arguments[0]->span, "expected " STACK_STYLE_NAMES);
 	if (call->count > next &&
 	    !check_constant_between(checker, call->arguments[next], 1, MAX_STACK_FRAMES, &frames))
 		return NULL;
 	return capture_stack(checker, frames,
 			     STACK_MODE_AUTO |
-				     (style == STACK_STYLE_BPFTRACE ? 0 : STACK_WITH_ADDRESSES),
+				     (style == STACK_STYLE_PERF || style == STACK_STYLE_RAW
+					      ? STACK_WITH_ADDRESSES
+					      : 0),
 			     style);
 }
 

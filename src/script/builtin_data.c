@@ -5,6 +5,7 @@
 #include "script/builtins.h"
 
 #define MAC_SIZE 6
+#define HIGHEST_KERNEL_ERROR 4095
 
 static struct node *cut_constant(struct checker *checker, const struct node *string, uint64_t start,
 				 uint64_t length)
@@ -18,8 +19,9 @@ static struct node *cut_constant(struct checker *checker, const struct node *str
 
 static struct node *check_string_or_place(struct checker *checker, const struct syntax_node *syntax)
 {
-	return syntax->kind == SYNTAX_PARAMETER ? check_string(checker, syntax)
-						: check_place(checker, syntax);
+	return syntax->kind == SYNTAX_PARAMETER
+		       ? check_string(checker, syntax)
+		       : name_as_string(checker, check_place(checker, syntax));
 }
 
 /* str($1) is the parameter's text, and str($1 + 2) the text from its third byte on. */
@@ -148,6 +150,7 @@ struct node *builtin_strcap(struct checker *checker, const struct builtin_call *
 {
 	struct node *source = check_unevaluated(checker, call->arguments[0]);
 
+	source = name_as_string(checker, source);
 	if (!source)
 		return NULL;
 	if (source->type->kind == TYPE_POINTER)
@@ -250,6 +253,41 @@ struct node *builtin_memcmp(struct checker *checker, const struct builtin_call *
 			     CHILDREN(hold, call_library(checker, call->syntax, operands)));
 }
 
+/* A string has its NUL, and more of them up to the length. */
+struct node *builtin_write_user(struct checker *checker, const struct builtin_call *call)
+{
+	struct node *address = as_address(checker, check_place(checker, call->arguments[0]));
+	struct node *source = check_place(checker, call->arguments[1]);
+	struct node *length = check_length(checker, check_value(checker, call->arguments[2])),
+		    *hold;
+	uint32_t room = checker->front->config.max_strlen;
+
+	if (!source || !length)
+		return NULL;
+	if (length->kind == NODE_CONSTANT)
+		room = MIN(length->number, MAX_BLOB_CAPACITY);
+	if (source->type->kind == TYPE_STRING)
+		source = node_convert(checker, source, byte_array(checker, room));
+	if (source && source->type->kind == TYPE_POINTER)
+		return node_call(checker, BUILTIN_WRITE, &type_bool,
+				 CHILDREN(address, bytes_of(checker, source, length)));
+	if (source && source->type->kind != TYPE_ARRAY)
+		return check_fail_type(checker, source, "a pointer, an array or a string");
+	hold = node_hold(checker, &source);
+	source = read_blob(checker, BUILTIN_BYTES, TYPE_BUFFER,
+			   as_address(checker, address_of_held(checker, source)), true, length);
+	return node_sequence(checker, CHILDREN(hold, node_call(checker, BUILTIN_WRITE, &type_bool,
+							       CHILDREN(address, source))));
+}
+
+struct node *builtin_is_err(struct checker *checker, const struct builtin_call *call)
+{
+	struct node *address = check_integer(checker, call->arguments[0]);
+
+	return node_binary(checker, OP_GREATER_EQUAL, node_convert(checker, address, TYPE_UINT64),
+			   node_constant(checker, TYPE_UINT64, -HIGHEST_KERNEL_ERROR));
+}
+
 struct node *builtin_strerror(struct checker *checker, const struct builtin_call *call)
 {
 	return node_convert(checker, check_integer(checker, call->arguments[0]), &type_errno);
@@ -307,7 +345,7 @@ struct node *builtin_strftime(struct checker *checker, const struct builtin_call
 	return with_text(checker, &type_timestamp, format, time);
 }
 
-static struct node *as_inet(struct checker *checker, struct node *address)
+struct node *as_inet(struct checker *checker, struct node *address)
 {
 	if (address && address->type->kind == TYPE_INTEGER)
 		address = node_convert(checker, address, TYPE_UINT32);

@@ -4,8 +4,8 @@
 
 #define JOIN_COUNT 16
 
-static struct node *node_action(struct checker *checker, struct action model,
-				struct node *const *fields, size_t count)
+struct node *node_action(struct checker *checker, struct action model, struct node *const *fields,
+			 size_t count)
 {
 	struct node node = { .kind = NODE_ACTION, .type = &type_void };
 	struct action *action;
@@ -194,6 +194,8 @@ static struct node *exit_with(struct checker *checker, struct node *status)
 	struct node *stop = node_call(checker, BUILTIN_EXIT, &type_void,
 				      CHILDREN(node_convert(checker, status, TYPE_INT64)));
 
+	if (checker_is_trial(checker))
+		return end_trial(checker, status);
 	if (checker_is_internal(checker))
 		return stop;
 	return node_sequence(checker,

@@ -19,6 +19,14 @@ struct node *builtin_default_str_length(struct checker *checker, const struct bu
 	return node_literal(checker, checker->front->config.max_strlen, false);
 }
 
+struct node *builtin_arch(struct checker *checker, const struct builtin_call *call)
+{
+	const char *name = arch_native()->name;
+
+	(void)call;
+	return node_string(checker, strcmp(name, "aarch64") != 0 ? name : "arm64");
+}
+
 /* The default's type is the option's. */
 static struct node *option_value(struct checker *checker, const char *name, const char *text,
 				 const struct type *type)
@@ -69,7 +77,7 @@ struct node *builtin_is_kind(struct checker *checker, const struct builtin_call 
 	if (!value)
 		return NULL;
 	kind = value->type->kind;
-	if (kind == TYPE_ARRAY && value->type->element == &type_char)
+	if ((kind == TYPE_ARRAY && value->type->element == &type_char) || type_is_name(value->type))
 		kind = TYPE_STRING;
 	return node_constant(checker, &type_bool, (int)kind == call->entry->code);
 }

@@ -26,7 +26,7 @@ static const struct builtin_entry builtins[] = {
 	{ "stats", builtin_aggregate, 1, 1, 0, MAP_STATS },
 	{ "hist", builtin_aggregate, 1, 2, 0, MAP_HIST },
 	{ "lhist", builtin_aggregate, 4, 4, 0, MAP_LHIST },
-	{ "tseries", builtin_aggregate, 3, 4, 0, MAP_TSERIES },
+	{ "tseries", builtin_aggregate, 3, 4, IS_UNSTABLE, MAP_TSERIES },
 	{ "delete", builtin_delete, 1, ANY, 0, 0 },
 	{ "has_key", builtin_has_key, 2, 2, 0, 0 },
 	{ "find", builtin_find_key, 3, 3, 0, 0 },
@@ -46,7 +46,9 @@ static const struct builtin_entry builtins[] = {
 	{ "rand", builtin_number32, 0, 0, IS_BARE, BUILTIN_RAND },
 	{ "nsecs", builtin_nsecs, 0, 1, IS_BARE, 0 },
 	{ "comm", builtin_comm, 0, 1, IS_BARE, BUILTIN_COMM },
-	{ "pcomm", builtin_comm, 0, 1, IS_BARE, BUILTIN_PROCESS_COMM },
+	{ "pcomm", builtin_comm, 0, 0, IS_BARE, BUILTIN_PARENT_COMM },
+	{ "leader_comm", builtin_comm, 0, 0, IS_BARE, BUILTIN_LEADER_COMM },
+	{ "leader_tid", builtin_number32, 0, 0, IS_BARE, BUILTIN_PID },
 	{ "username", builtin_username, 0, 0, IS_BARE, 0 },
 	{ "cpid", builtin_cpid, 0, 0, IS_BARE, 0 },
 	{ "has_cpid", builtin_has_cpid, 0, 0, IS_BARE, 0 },
@@ -54,6 +56,7 @@ static const struct builtin_entry builtins[] = {
 	{ "cgroupid", builtin_cgroupid, 1, 1, 0, 0 },
 	{ "signal", builtin_signal, 1, 1, IS_UNSAFE | NEEDS_PROCESS, BUILTIN_SIGNAL },
 	{ "signal_thread", builtin_signal, 1, 1, IS_UNSAFE | NEEDS_PROCESS, BUILTIN_SIGNAL_THREAD },
+	{ "write_user", builtin_write_user, 3, 3, IS_UNSAFE | NEEDS_PROCESS, 0 },
 
 	{ "args", builtin_args, 0, 0, IS_BARE, 0 },
 	{ "retval", builtin_retval, 0, 0, IS_BARE, false },
@@ -64,6 +67,7 @@ static const struct builtin_entry builtins[] = {
 	{ "uaddr", builtin_uaddr, 1, 1, NEEDS_PROCESS, 0 },
 	{ "usym", builtin_usym, 1, 1, 0, 0 },
 	{ "ustack", builtin_ustack, 0, 2, IS_BARE | NEEDS_PROCESS, 0 },
+	{ "dw_ustack", builtin_ustack, 0, 2, IS_BARE | NEEDS_PROCESS | IS_UNSTABLE, 0 },
 
 	{ "str", builtin_str, 1, 2, 0, 0 },
 	{ "buf", builtin_buf, 1, 2, 0, 0 },
@@ -73,10 +77,12 @@ static const struct builtin_entry builtins[] = {
 	{ "strstr", builtin_strstr, 2, 2, 0, 0 },
 	{ "strcontains", builtin_strcontains, 2, 2, 0, 0 },
 	{ "strcat", builtin_strcat, 2, 2, 0, 0 },
+	{ "str_concat", builtin_strcat, 2, 2, 0, 0 },
 	{ "globmatch", builtin_globmatch, 2, 2, 0, 0 },
 	{ "memcmp", builtin_memcmp, 3, 3, 0, 0 },
 	{ "strerror", builtin_strerror, 1, 1, 0, 0 },
 	{ "syscall_name", builtin_syscall_name, 1, 1, 0, 0 },
+	{ "signal_name", builtin_signal_name, 1, 1, 0, 0 },
 	{ "cgroup_path", builtin_cgroup_path, 1, 2, 0, 0 },
 	{ "strftime", builtin_strftime, 2, 2, 0, 0 },
 	{ "ntop", builtin_ntop, 1, 2, 0, 0 },
@@ -84,10 +90,15 @@ static const struct builtin_entry builtins[] = {
 	{ "macaddr", builtin_macaddr, 1, 1, 0, 0 },
 	{ "bswap", builtin_bswap, 1, 1, 0, 0 },
 	{ "uptr", builtin_uptr, 1, 1, 0, 0 },
+	{ "is_err", builtin_is_err, 1, 1, 0, 0 },
+	{ "container_of", check_container, 3, 3, 0, 0 },
 
 	{ "true", builtin_boolean, 0, 0, IS_BARE, true },
 	{ "false", builtin_boolean, 0, 0, IS_BARE, false },
 	{ "NULL", builtin_null, 0, 0, IS_BARE, 0 },
+	/* These may be written bare too, where no argument has the name. */
+	{ "arch", builtin_arch, 0, 0, 0, 0 },
+	{ "config", builtin_config, 0, 0, 0, 0 },
 	{ "getopt", builtin_getopt, 1, 3, 0, 0 },
 	{ "is_array", builtin_is_kind, 1, 1, 0, TYPE_ARRAY },
 	{ "is_integer", builtin_is_kind, 1, 1, 0, TYPE_INTEGER },
@@ -107,8 +118,10 @@ static const struct builtin_entry builtins[] = {
 	{ "__retval", builtin_retval, 0, 0, IS_INTERNAL | IS_BARE, true },
 	{ "__stack", builtin_internal_stack, 2, 2, IS_INTERNAL | NEEDS_PROCESS, 0 },
 
+	{ .name = "abs_path" },
 	{ .name = "ctx" },
 	{ .name = "curtask" },
+	{ .name = "cwd" },
 	{ .name = "kaddr" },
 	{ .name = "kfunc_allowed" },
 	{ .name = "kfunc_exist" },
@@ -170,6 +183,9 @@ bool builtin_is_allowed(struct checker *checker, const struct builtin_call *call
 	if (entry->flags & IS_UNSAFE && !checker->front->options.allows_unsafe)
 		return check_fail(checker, span, "%s() can do harm, so it needs --unsafe",
 				  entry->name);
+	if (entry->flags & IS_UNSTABLE && config_forbids(checker->front, entry->name))
+		return check_fail(checker, span, "%s() is forbidden by unstable_%s = error",
+				  entry->name, entry->name);
 	if (entry->flags & NEEDS_PROCESS && checker_is_timed(checker))
 		return check_fail(
 			checker, span,

@@ -23,21 +23,31 @@ struct node *read_stack_argument(struct checker *checker, uint64_t index);
 /* usym() of an address in the process that was hit. */
 struct node *symbol_at(struct checker *checker, struct node *address);
 
+/* number_names.c */
+builtin_checker builtin_signal_name;
+
+/* config.c */
+builtin_checker builtin_config;
+
 /* check_argument.c */
 builtin_checker builtin_args, builtin_retval;
 
 /* builtin_data.c: strings, buffers and other values. */
-builtin_checker builtin_str, builtin_buf, builtin_strlen, builtin_strcap, builtin_strncmp,
-	builtin_strstr, builtin_strcontains, builtin_strcat, builtin_globmatch, builtin_memcmp,
-	builtin_strerror, builtin_syscall_name, builtin_cgroup_path, builtin_strftime, builtin_ntop,
-	builtin_pton, builtin_macaddr, builtin_bswap, builtin_uptr, builtin_integer;
+struct node *as_inet(struct checker *checker, struct node *address);
+builtin_checker builtin_write_user, builtin_is_err, builtin_str, builtin_buf, builtin_strlen,
+	builtin_strcap, builtin_strncmp, builtin_strstr, builtin_strcontains, builtin_strcat,
+	builtin_globmatch, builtin_memcmp, builtin_strerror, builtin_syscall_name,
+	builtin_cgroup_path, builtin_strftime, builtin_ntop, builtin_pton, builtin_macaddr,
+	builtin_bswap, builtin_uptr, builtin_integer;
 
 /* builtin_static.c: what is known when compiling. */
-builtin_checker builtin_boolean, builtin_null, builtin_getopt, builtin_is_kind, builtin_is_unsigned,
-	builtin_is_literal, builtin_assert_str, builtin_static_assert, builtin_fail,
-	builtin_default_str_length;
+builtin_checker builtin_arch, builtin_boolean, builtin_null, builtin_getopt, builtin_is_kind,
+	builtin_is_unsigned, builtin_is_literal, builtin_assert_str, builtin_static_assert,
+	builtin_fail, builtin_default_str_length;
 
 /* builtin_output.c: actions. */
+struct node *node_action(struct checker *checker, struct action model, struct node *const *fields,
+			 size_t count);
 builtin_checker builtin_formatted, builtin_print, builtin_reset, builtin_time, builtin_join,
 	builtin_exit, builtin_assert, builtin_emit;
 /* Parses the first argument as a format, and checks the others against it into `fields`. */

@@ -111,7 +111,9 @@ static void check_job(struct checker *checker, struct job *job)
 	variables_begin(checker);
 	if (clause->child_count > 1)
 		handler->predicate = check_condition(checker, clause->children[1]);
-	handler->body = check_syntax(checker, clause->children[0], false);
+	handler->body = checker_is_trial(checker)
+				? check_trial(checker, clause->children[0])
+				: check_syntax(checker, clause->children[0], false);
 	prologue = variables_end(checker);
 	if (!is_empty(prologue))
 		handler->body = node_sequence(checker, CHILDREN(prologue, handler->body));

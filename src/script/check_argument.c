@@ -104,7 +104,7 @@ static bool has_arguments(struct checker *checker)
 
 static struct node *raw_argument(struct checker *checker, uint64_t index)
 {
-	struct node model = { .kind = NODE_ARGUMENT, .type = TYPE_INT64, .number = index };
+	struct node model = { .kind = NODE_ARGUMENT, .type = &type_guess, .number = index };
 	const struct site *site = checker->site;
 
 	if (!has_arguments(checker))
@@ -309,7 +309,7 @@ struct node *builtin_args(struct checker *checker, const struct builtin_call *ca
 
 struct node *builtin_retval(struct checker *checker, const struct builtin_call *call)
 {
-	struct node model = { .kind = NODE_RETVAL, .type = TYPE_INT64 };
+	struct node model = { .kind = NODE_RETVAL, .type = &type_guess };
 	const struct site *site = checker->site;
 	struct node *raw;
 

@@ -117,6 +117,8 @@ static struct node *dispatch(struct checker *checker, const struct syntax_node *
 		return check_member(checker, syntax);
 	case SYNTAX_INDEX:
 		return check_index(checker, syntax);
+	case SYNTAX_TYPE:
+		return check_fail(checker, syntax->span, "expected a value, but this is a type");
 	case SYNTAX_CAST:
 		return check_cast(checker, syntax);
 	case SYNTAX_SIZEOF:
@@ -277,7 +279,7 @@ struct node *check_string(struct checker *checker, const struct syntax_node *syn
 
 		return node_string(checker, text ? text : "");
 	}
-	node = check_value(checker, syntax);
+	node = name_as_string(checker, check_value(checker, syntax));
 	if (node && node->type->kind != TYPE_STRING)
 		return check_fail_type(checker, node, "a string (str() reads one from an address)");
 	return node;

@@ -225,10 +225,6 @@ static struct node *store_value(struct checker *checker, struct map_state *state
 {
 	if (!value || !agree_on_kind(checker, state, shape))
 		return NULL;
-	/* One signed sample makes an aggregation signed. */
-	if (shape->kind != MAP_PLAIN && value->type == TYPE_INT64 &&
-	    state->value.type == TYPE_UINT64)
-		slot_widen(checker, &state->value, TYPE_INT64);
 	return slot_store(checker, &state->value, value, state->map.name);
 }
 
@@ -291,11 +287,11 @@ struct node *check_map_update(struct checker *checker, const struct syntax_node 
 		return update_by_rewriting(checker, syntax, state, operand, key);
 
 	operand = as_integer(checker, operand);
-	if (operand && (operand->type->size < 8 ||
-			(type_is_weak(operand->type) && syntax->operation == OP_SUBTRACT)))
+	if (operand && (operand->type->size < 8 || syntax->operation == OP_SUBTRACT))
 		operand = node_convert(checker, operand, TYPE_INT64);
 	/* Whatever the entries were, they are counted in 64 bits from now on. */
-	if (operand && state->value.type && state->value.type->size < 8)
+	if (operand && state->value.type &&
+	    (state->value.type->size < 8 || syntax->operation == OP_SUBTRACT))
 		slot_widen(checker, &state->value,
 			   type_merge(checker->front, state->value.type, operand->type));
 	operand = slot_store(checker, &state->value, operand, state->map.name);
@@ -328,14 +324,6 @@ void check_map_declaration(struct checker *checker, const struct syntax_node *sy
 		   "expected hash(N), lruhash(N), percpuhash(N) or percpulruhash(N)");
 }
 
-static const struct type *freeze(struct slot *slot)
-{
-	if (!slot->type || slot->type == &type_guess)
-		slot->type = TYPE_INT64;
-	slot->is_fixed = true;
-	return slot->type;
-}
-
 static bool is_known(const struct type *type)
 {
 	for (size_t i = 0; type && type->kind == TYPE_TUPLE && i < type->member_count; i++) {
@@ -343,6 +331,15 @@ static bool is_known(const struct type *type)
 			return false;
 	}
 	return type && type != &type_guess;
+}
+
+static const struct type *freeze(struct slot *slot)
+{
+	slot->was_guessed = !is_known(slot->type);
+	if (!slot->type || slot->type == &type_guess)
+		slot->type = TYPE_INT64;
+	slot->is_fixed = true;
+	return slot->type;
 }
 
 void maps_publish(struct checker *checker)

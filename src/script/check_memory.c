@@ -1,5 +1,5 @@
 /*
- * Casts, pointers, fields and elements. A NODE_LOAD of a struct or array stands for the place: to
+ * Pointers, fields and elements. A NODE_LOAD of a struct or array stands for the place: to
  * take a part of it is to move its address, so that only what the script uses is ever read.
  */
 #include <inttypes.h>
@@ -7,231 +7,17 @@
 
 #include "script/checker.h"
 
-#define MAX_STARS 32
-
 const struct type *pointer_to(struct checker *checker, const struct type *type)
 {
 	return type_pointer(checker->front, type, c_word_size(checker->scope));
 }
 
-static const struct type *require_complete(struct checker *checker, const struct type *type)
+static void warn_without_target(struct checker *checker)
 {
-	struct suggestion suggestion = { .wanted = type->name ? type->name : "" };
-
-	type = complete_from_site(checker, type);
-	if (!type_is_incomplete(type))
-		return type;
-	if (type->kind == TYPE_VOID)
-		return check_fail(checker, checker->span,
-				  "void has no size; cast to another pointer type");
-	/* Debug information may yet define it. */
-	if (!checker->site && !checker_is_timed(checker) && checker->script)
-		checker->is_blind = true;
-	if (checker->failed || checker->is_blind)
-		return NULL;
-	suggestion_offer_keys(&suggestion, &checker->scope->tags);
-	return check_fail(checker, checker->span, "%s is not defined%s",
-			  check_describe(checker, type),
-			  suggestion.best ? suggestion_text(&suggestion, checker->arena)
-					  : "; define it at the top of the script");
-}
-
-static bool has_c_layout(const struct type *type)
-{
-	return type->kind <= TYPE_POINTER || type->kind >= TYPE_STRUCT;
-}
-
-/* A map that is named without its key stands for the key. */
-static const struct type *type_of_expression(struct checker *checker,
-					     const struct syntax_node *syntax)
-{
-	struct node *value;
-
-	if (syntax->kind == SYNTAX_MAP && !syntax->child_count) {
-		struct map_state *state = map_use_shaped(checker, syntax);
-
-		if (!state)
-			return NULL;
-		if (state->is_keyed)
-			return slot_read(checker, &state->key);
-	}
-	value = check_unevaluated(checker, syntax);
-	return value ? value->type : NULL;
-}
-
-const struct type *check_type(struct checker *checker, const struct syntax_node *syntax)
-{
-	const struct type *type = syntax->type;
-
-	if (syntax->child_count && syntax->children[0]->kind == SYNTAX_TYPE) {
-		type = check_type(checker, syntax->children[0]);
-	} else if (syntax->child_count) {
-		type = type_of_expression(checker, syntax->children[0]);
-	}
-	if (!type)
-		return NULL;
-	if (type_is_weak(type))
-		type = TYPE_INT64;
-	if ((syntax->number || syntax->is_array) && !has_c_layout(type))
-		return check_fail(checker, syntax->span, "%s has no layout in memory",
-				  check_describe(checker, type));
-	if (syntax->number > MAX_STARS)
-		return check_fail(checker, syntax->span, "this type is nested too deeply");
-	for (uint64_t i = 0; i < syntax->number; i++)
-		type = pointer_to(checker, type);
-	if (!syntax->is_array)
-		return type;
-	type = require_complete(checker, type);
-	if (!type)
-		return NULL;
-	type = type_array(checker->front, type, syntax->array_length);
-	return type ? type : check_fail(checker, syntax->span, "this array is too large");
-}
-
-static bool is_integer_array(const struct type *type)
-{
-	return type->kind == TYPE_ARRAY && type_is_integral(type->element);
-}
-
-static void *fail_sizes(struct checker *checker, const struct type *from, const struct type *to)
-{
-	return check_fail(checker, checker->span, "cannot cast %s to %s: their sizes differ",
-			  check_describe(checker, from), check_describe(checker, to));
-}
-
-static struct node *cast_to_array(struct checker *checker, struct node *value,
-				  const struct type *type)
-{
-	value = as_integer(checker, value);
-	if (!value)
-		return NULL;
-	if (!type->element_count)
-		type = type_array(checker->front, type->element,
-				  value->type->size / type->element->size);
-	/* A literal takes any size that holds it. */
-	if (value->kind == NODE_CONSTANT && value->type == &type_literal && type->size &&
-	    type->size <= 8 && powerof2(type->size) &&
-	    type_wrap(type_integer(type->size, false), value->number) == value->number)
-		value = node_convert(checker, value, type_integer(type->size, false));
-	if (value && value->type->size != type->size)
-		return fail_sizes(checker, value->type, type);
-	return node_convert(checker, value, type);
-}
-
-static struct node *cast_to_scalar(struct checker *checker, struct node *value,
-				   const struct type *type)
-{
-	const struct type *from = value->type;
-
-	if (from->kind == TYPE_ARRAY && type->kind == TYPE_POINTER)
-		return node_convert(checker, as_address(checker, value), type);
-	if (is_integer_array(from) && type->kind == TYPE_INTEGER)
-		return from->size == type->size ? node_convert(checker, value, type)
-						: fail_sizes(checker, from, type);
-	value = as_value(checker, value);
-	if (type->kind != TYPE_BOOL)
-		value = without_format(checker, value);
-	if (!value)
-		return NULL;
-	from = value->type;
-	if ((type_is_scalar(from) && (from->kind != TYPE_FLOAT || type->kind != TYPE_POINTER)) ||
-	    (from->kind == TYPE_STRING && type->kind == TYPE_BOOL))
-		return node_convert(checker, value, type);
-	return check_fail(checker, checker->span, "cannot cast %s to %s",
-			  check_describe(checker, from), check_describe(checker, type));
-}
-
-struct node *check_cast(struct checker *checker, const struct syntax_node *syntax)
-{
-	const struct type *type = check_type(checker, syntax->children[0]);
-	struct node *value = check_place(checker, syntax->children[1]);
-
-	if (!type || !value || value->type == type)
-		return type ? value : NULL;
-	if (type->kind != TYPE_VOID && type->kind <= TYPE_POINTER)
-		return cast_to_scalar(checker, value, type);
-	if (is_integer_array(type) && value->type->kind != TYPE_ARRAY)
-		return cast_to_array(checker, value, type);
-	if (!has_c_layout(type) && value->type->kind == type->kind &&
-	    type_merge(checker->front, type, value->type))
-		return node_convert(checker, value, type);
-	return check_fail(checker, syntax->span, "cannot cast %s to %s%s",
-			  check_describe(checker, value->type),
-			  type->kind == TYPE_VOID ? "void" : check_describe(checker, type),
-			  type->kind == TYPE_STRUCT ? "; cast to a pointer to it" : "");
-}
-
-/* A string counts its NUL, and a tuple is measured as a C struct would be. */
-static uint64_t size_in_script(const struct type *type, uint64_t *alignment)
-{
-	uint64_t size = 0;
-
-	*alignment = type_is_scalar(type) && powerof2(type->size) ? type->size : 1;
-	if (type->kind != TYPE_TUPLE)
-		return type->size + (type->kind == TYPE_STRING);
-	for (size_t i = 0; i < type->member_count; i++) {
-		uint64_t unit, member_size = size_in_script(type->members[i].type, &unit);
-
-		size = ROUND_UP(size, unit) + member_size;
-		*alignment = MAX(*alignment, unit);
-	}
-	return ROUND_UP(size, *alignment);
-}
-
-struct node *check_sizeof(struct checker *checker, const struct syntax_node *syntax)
-{
-	const struct type *type = check_type(checker, syntax->children[0]);
-	uint64_t alignment;
-
-	type = type ? require_complete(checker, type) : NULL;
-	return type ? node_literal(checker, size_in_script(type, &alignment), false) : NULL;
-}
-
-static const struct member *find_member(struct checker *checker, const struct type *type,
-					const char *name)
-{
-	const struct member *member = type_member(type, name);
-	struct suggestion suggestion = { .wanted = name };
-
-	check_spend(checker, type->member_count / 64);
-	if (member || checker->failed)
-		return member;
-	for (size_t i = 0; i < type->member_count; i++) {
-		if (type->members[i].name)
-			suggestion_offer(&suggestion, type->members[i].name);
-	}
-	return check_fail(checker, checker->span, "%s has no field %s%s",
-			  check_describe(checker, type), name,
-			  suggestion_text(&suggestion, checker->arena));
-}
-
-struct node *check_offsetof(struct checker *checker, const struct syntax_node *syntax)
-{
-	const struct type *type = check_type(checker, syntax->children[0]);
-	uint64_t offset = 0;
-
-	if (type && type->kind == TYPE_POINTER)
-		type = type->element;
-	for (size_t i = 1; i < syntax->child_count; i++) {
-		const struct member *member;
-
-		type = type ? require_complete(checker, type) : NULL;
-		member = type ? find_member(checker, type, syntax->children[i]->name) : NULL;
-		if (!member)
-			return NULL;
-		offset += member->offset + member->bit_offset / 8;
-		type = member->type;
-	}
-	return node_literal(checker, offset, false);
-}
-
-static bool has_memory(struct checker *checker)
-{
-	if (!checker_is_timed(checker) || checker->is_dead)
-		return true;
-	return check_fail(checker, checker->span,
-			  "BEGIN, END and interval run in no traced process, so they cannot read "
-			  "its memory; read it in a probe and keep the value in a map");
+	if (checker_is_timed(checker) && !checker->is_dead && !checker->job->takes_addresses)
+		front_warn(checker->front, checker->span,
+			   "BEGIN, END and interval run in no traced process, so this will be "
+			   "unreadable; read it in a probe and keep the value in a map");
 }
 
 struct node *as_address(struct checker *checker, struct node *place)
@@ -249,8 +35,9 @@ struct node *as_address(struct checker *checker, struct node *place)
 
 struct node *read_memory(struct checker *checker, struct node *address, const struct type *type)
 {
-	if (!address || !type || !has_memory(checker))
+	if (!address || !type)
 		return NULL;
+	warn_without_target(checker);
 	return node_of(checker, NODE_LOAD, type, &address, 1);
 }
 
@@ -279,8 +66,9 @@ struct node *read_blob(struct checker *checker, enum builtin builtin, enum type_
 
 	if (has_length)
 		length = check_length(checker, length);
-	if (!address || (has_length && !length) || !has_memory(checker))
+	if (!address || (has_length && !length))
 		return NULL;
+	warn_without_target(checker);
 	if (has_length && length->kind == NODE_CONSTANT)
 		capacity = MIN(length->number, MAX_BLOB_CAPACITY);
 	return node_call(checker, builtin, type_blob(checker->front, kind, capacity),
@@ -323,6 +111,9 @@ uint32_t pointee_size(struct checker *checker, const struct type *pointer)
 struct node *advance_pointer(struct checker *checker, struct node *pointer,
 			     enum operation operation, struct node *count)
 {
+	if (points_to_own(pointer->type) && (count->kind != NODE_CONSTANT || count->number))
+		return check_fail(checker, checker->span, "a %s cannot be moved",
+				  check_describe(checker, pointer->type));
 	return node_convert(checker,
 			    add_scaled(checker, as_address(checker, pointer), operation, count,
 				       pointee_size(checker, pointer->type)),
@@ -337,6 +128,8 @@ static struct node *dereference(struct checker *checker, struct node *pointer)
 	pointer = without_format(checker, pointer);
 	if (!pointer)
 		return NULL;
+	if (points_to_own(pointer->type))
+		return read_own(checker, pointer);
 	if (pointer->type->kind == TYPE_POINTER || pointer->type->kind == TYPE_ARRAY)
 		type = require_complete(checker, pointer->type->element);
 	return read_memory(checker, as_address(checker, pointer), type);
@@ -345,18 +138,6 @@ static struct node *dereference(struct checker *checker, struct node *pointer)
 struct node *check_pointee(struct checker *checker, const struct syntax_node *syntax)
 {
 	return dereference(checker, check_place(checker, syntax->children[0]));
-}
-
-struct node *check_address(struct checker *checker, const struct syntax_node *syntax)
-{
-	struct node *place = check_place(checker, syntax->children[0]);
-
-	if (place && place->kind != NODE_LOAD)
-		return check_fail(checker, syntax->span,
-				  "& is not supported here: only what is in the traced process's "
-				  "memory has an address");
-	return place ? node_convert(checker, place->children[0], pointer_to(checker, place->type))
-		     : NULL;
 }
 
 static struct node *extract_bits(struct checker *checker, struct node *container,
@@ -423,6 +204,8 @@ struct node *check_member(struct checker *checker, const struct syntax_node *syn
 	    !macro_argument(checker->frame, base->name))
 		return check_args_member(checker, syntax->name);
 	value = check_place(checker, base);
+	if (value && points_to_own(value->type))
+		value = read_own(checker, value);
 	if (value && !syntax->name)
 		return take_position(checker, value, syntax->number);
 	if (value && value->type->kind == TYPE_POINTER && value->type->element->kind == TYPE_STRUCT)

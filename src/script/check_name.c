@@ -14,6 +14,16 @@ const struct syntax_node *macro_argument(const struct macro_frame *frame, const 
 	return NULL;
 }
 
+const struct syntax_node *macro_resolve(const struct macro_frame **frame,
+					const struct syntax_node *syntax)
+{
+	while (syntax->kind == SYNTAX_NAME && macro_argument(*frame, syntax->name)) {
+		syntax = macro_argument(*frame, syntax->name);
+		*frame = (*frame)->caller;
+	}
+	return syntax;
+}
+
 static struct node *check_in_frame(struct checker *checker, const struct macro_frame *frame,
 				   const struct syntax_node *syntax, bool is_used)
 {

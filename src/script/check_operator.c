@@ -1,7 +1,10 @@
 /*
  * Operators. Literals and arguments are 64 bits wide. The narrower operand is widened to the
- * other; where the signs differ, the result is signed unless it involves a uint64.
+ * other; where the signs differ, the result is signed unless it involves a uint64. A difference is
+ * always signed.
  */
+#include <pwd.h>
+
 #include "script/checker.h"
 #include "script/parser.h"
 
@@ -46,6 +49,17 @@ struct node *check_unary(struct checker *checker, const struct syntax_node *synt
 	return was_literal ? keep_literal(checker, value) : value;
 }
 
+static bool is_negative_constant(const struct node *node)
+{
+	return node->kind == NODE_CONSTANT && node->type->is_signed && (int64_t)node->number < 0;
+}
+
+static bool takes_away(enum operation operation, const struct node *left, const struct node *right)
+{
+	return operation == OP_SUBTRACT ||
+	       (operation == OP_ADD && (is_negative_constant(left) || is_negative_constant(right)));
+}
+
 static struct node *apply_to_integers(struct checker *checker, enum operation operation,
 				      struct node *left, struct node *right)
 {
@@ -68,6 +82,11 @@ static struct node *apply_to_integers(struct checker *checker, enum operation op
 		type = type_integer(8, left->type->is_signed && right->type->is_signed);
 	else
 		type = type_arithmetic(left->type, right->type);
+	if (!type->is_signed && takes_away(operation, left, right))
+		type = TYPE_INT64;
+	else if (type == TYPE_INT64 && operation != OP_SUBTRACT &&
+		 (left->type == &type_guess || right->type == &type_guess))
+		type = &type_guess;
 	result = node_binary(checker, operation, node_convert(checker, left, type),
 			     is_shift ? right : node_convert(checker, right, type));
 	if (left->kind == NODE_CONSTANT && right->kind == NODE_CONSTANT && type == TYPE_INT64 &&
@@ -137,11 +156,34 @@ static struct node *compare_floats(struct checker *checker, enum operation opera
 			   node_convert(checker, right, type));
 }
 
+/* A name that no user has is printed for a uid of that spelling. */
+static struct node *compare_username(struct checker *checker, enum operation operation,
+				     struct node *user, struct node *text)
+{
+	const char *name = arena_copy(checker->arena, text->bytes, text->length);
+	const struct passwd *entry = getpwnam(name);
+	uint64_t uid = entry ? entry->pw_uid : UINT64_MAX;
+
+	if (!entry && !parameter_integer(name, &uid))
+		uid = UINT64_MAX;
+	return node_binary(checker, operation, user, node_constant(checker, &type_username, uid));
+}
+
+static bool is_username_and_text(const struct node *user, const struct node *text)
+{
+	return user->type == &type_username && text->kind == NODE_BYTES &&
+	       text->type->kind == TYPE_STRING;
+}
+
 static struct node *compare_whole(struct checker *checker, enum operation operation,
 				  struct node *left, struct node *right)
 {
 	const struct type *type = type_merge(checker->front, left->type, right->type);
 
+	if (is_username_and_text(left, right))
+		return compare_username(checker, operation, left, right);
+	if (is_username_and_text(right, left))
+		return compare_username(checker, operation, right, left);
 	if (left->type->kind == TYPE_ARRAY && right->type->kind == TYPE_ARRAY &&
 	    left->type->size == right->type->size &&
 	    left->type->element->size == right->type->element->size)
@@ -199,12 +241,46 @@ static struct node *check_logical(struct checker *checker, const struct syntax_n
 	return node_new(checker, model, CHILDREN(left, right));
 }
 
+/* In a macro, (T)*p, (T)-1 and (T)&$x were parsed as operations, as T might have been a value. */
+static struct node *check_as_cast(struct checker *checker, const struct syntax_node *syntax)
+{
+	struct syntax_node type = { .kind = SYNTAX_TYPE,
+				    .span = syntax->children[0]->span,
+				    .children = syntax->children,
+				    .child_count = 1 };
+	struct syntax_node value = { .kind = SYNTAX_UNARY,
+				     .operation = OP_NEGATE,
+				     .span = syntax->span,
+				     .children = syntax->children + 1,
+				     .child_count = 1 };
+	struct syntax_node cast = { .kind = SYNTAX_CAST,
+				    .span = syntax->span,
+				    .children = (struct syntax_node *[]){ &type, &value },
+				    .child_count = 2 };
+
+	if (syntax->operation != OP_SUBTRACT)
+		value.kind = syntax->operation == OP_MULTIPLY ? SYNTAX_POINTEE : SYNTAX_ADDRESS;
+	return check_cast(checker, &cast);
+}
+
+static bool is_cast(const struct checker *checker, const struct syntax_node *syntax)
+{
+	const struct macro_frame *frame = checker->frame;
+
+	return (syntax->operation == OP_MULTIPLY || syntax->operation == OP_SUBTRACT ||
+		syntax->operation == OP_BIT_AND) &&
+	       syntax->children[1]->kind != SYNTAX_BINARY &&
+	       macro_resolve(&frame, syntax->children[0])->kind == SYNTAX_TYPE;
+}
+
 struct node *check_binary(struct checker *checker, const struct syntax_node *syntax)
 {
 	struct node *operands[2];
 
 	if (syntax->operation == OP_AND || syntax->operation == OP_OR)
 		return check_logical(checker, syntax);
+	if (is_cast(checker, syntax))
+		return check_as_cast(checker, syntax);
 	for (int i = 0; i < 2; i++)
 		operands[i] = check_value(checker, syntax->children[i]);
 	/* A positional parameter is text where it is compared with a string. */

@@ -204,6 +204,10 @@ struct node *check_jump(struct checker *checker, const struct syntax_node *synta
 		return node_of(checker, syntax->kind == SYNTAX_BREAK ? NODE_BREAK : NODE_CONTINUE,
 			       &type_void, NULL, 0);
 	}
+	if (checker_is_trial(checker))
+		return end_trial(checker, syntax->child_count
+						  ? check_value(checker, syntax->children[0])
+						  : node_literal(checker, 0, false));
 	jump = node_of(checker, NODE_RETURN, &type_void, NULL, 0);
 	if (!syntax->child_count)
 		return jump;

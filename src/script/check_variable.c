@@ -47,6 +47,14 @@ struct node *slot_store(struct checker *checker, struct slot *slot, struct node 
 	if (!value)
 		return NULL;
 	type = slot->type ? type_merge(checker->front, slot->type, value->type) : value->type;
+	if (!type && slot->was_guessed)
+		return check_fail(checker, value->span,
+				  "%s is read by a clause that was loaded before this file, and "
+				  "there it is of type %s, not %s; "
+				  "give the argument's type in the probe's list, as in (name:str), "
+				  "or name the file",
+				  what, check_describe(checker, slot->type),
+				  check_describe(checker, value->type));
 	if (!type)
 		return check_fail(checker, value->span, "%s is of type %s, but this is of type %s",
 				  what, check_describe(checker, slot->type),
@@ -285,9 +293,9 @@ struct node *check_variable_update(struct checker *checker, const struct syntax_
 		hold = node_hold(checker, &old);
 	value = apply_operator(checker, syntax->operation, old,
 			       check_update_operand(checker, syntax));
-	/* ++ and -- wrap in the variable's own type. */
+	/* ++ and -- wrap in the variable's own type, but -- makes it signed. */
 	if (value && is_step && old->type->kind == TYPE_INTEGER &&
-	    (!type_is_weak(old->type) || syntax->operation == OP_ADD))
+	    (syntax->operation == OP_ADD || (old->type->is_signed && !type_is_weak(old->type))))
 		value = node_convert(checker, value, old->type);
 	assignment = local_assign(checker, local, name->name, value);
 	if (!is_used || !is_step)

@@ -11,6 +11,7 @@
 struct slot {
 	const struct type *type; /* NULL until something is stored */
 	bool is_fixed;
+	bool was_guessed; /* it was fixed before the sites that fill it were found */
 	uint32_t used_in_pass;
 };
 
@@ -31,6 +32,7 @@ struct map_state {
 	bool is_published;	 /* listed, and its types are fixed */
 	uint32_t missed_in_pass; /* it was used before any assignment was seen */
 	uint32_t declared_in_pass;
+	uint64_t address; /* 0 unless & takes it */
 };
 
 /* A macro call being expanded. Names in its body mean nothing outside it, nor the other way. */
@@ -49,6 +51,8 @@ struct job {
 	struct table locals;	 /* by declaration */
 	struct table hoisted;	 /* by name: variables that are used after their block */
 	struct table site_texts; /* the type of each kind of site text */
+	const struct variable *bench_start, *bench_round;
+	bool takes_addresses; /* of variables or maps */
 };
 
 struct checker {
@@ -96,6 +100,7 @@ enum builtin_flag {
 	IS_UNSAFE = 2,
 	IS_INTERNAL = 4,
 	NEEDS_PROCESS = 8, /* not in BEGIN, END or interval */
+	IS_UNSTABLE = 16,  /* the setting unstable_NAME can forbid it */
 };
 
 struct builtin_entry {
@@ -114,6 +119,11 @@ static inline bool node_is_constant(const struct node *node)
 static inline bool checker_is_timed(const struct checker *checker)
 {
 	return checker->job->handler.timed;
+}
+
+static inline bool checker_is_trial(const struct checker *checker)
+{
+	return checker_is_timed(checker) && checker->job->handler.timed->kind == PROBE_TRIAL;
 }
 
 static inline bool checker_is_internal(const struct checker *checker)
@@ -213,13 +223,30 @@ struct node *check_binary(struct checker *checker, const struct syntax_node *syn
 struct node *apply_operator(struct checker *checker, enum operation operation, struct node *left,
 			    struct node *right);
 
-/* check_memory.c */
+/* check_type.c */
 const struct type *check_type(struct checker *checker, const struct syntax_node *syntax);
 struct node *check_cast(struct checker *checker, const struct syntax_node *syntax);
 struct node *check_sizeof(struct checker *checker, const struct syntax_node *syntax);
 struct node *check_offsetof(struct checker *checker, const struct syntax_node *syntax);
-struct node *check_pointee(struct checker *checker, const struct syntax_node *syntax);
+struct node *check_container(struct checker *checker, const struct builtin_call *call);
+/* The site's definition if it has one; NULL, after a failure, if there is none. */
+const struct type *require_complete(struct checker *checker, const struct type *type);
+const struct member *find_member(struct checker *checker, const struct type *type,
+				 const char *name);
+
+/* check_address.c */
 struct node *check_address(struct checker *checker, const struct syntax_node *syntax);
+/* Of a NODE_VARIABLE. */
+struct node *address_of_held(struct checker *checker, struct node *held);
+/* Whether it points to a map, or to a variable that has no C layout; and what is there. */
+bool points_to_own(const struct type *pointer);
+struct node *read_own(struct checker *checker, struct node *pointer);
+
+/* number_names.c: strerror() and syscall_name() as strings; any other node as it is. */
+struct node *name_as_string(struct checker *checker, struct node *value);
+
+/* check_memory.c */
+struct node *check_pointee(struct checker *checker, const struct syntax_node *syntax);
 struct node *check_member(struct checker *checker, const struct syntax_node *syntax);
 struct node *check_index(struct checker *checker, const struct syntax_node *syntax);
 /* A uint64, from an integer, a pointer or an array in memory. */
@@ -288,6 +315,11 @@ struct node *check_for_range(struct checker *checker, const struct syntax_node *
 struct node *check_for_map(struct checker *checker, const struct syntax_node *syntax);
 struct node *check_jump(struct checker *checker, const struct syntax_node *syntax);
 
+/* check_trial.c */
+struct node *check_trial(struct checker *checker, const struct syntax_node *body);
+/* What return and exit() do there. */
+struct node *end_trial(struct checker *checker, struct node *status);
+
 /* check_name.c */
 struct node *check_name(struct checker *checker, const struct syntax_node *syntax, bool is_used);
 /* Expands the macro of assets/library.bt that the call names, on one value for each argument. */
@@ -295,6 +327,10 @@ struct node *call_library(struct checker *checker, const struct syntax_node *cal
 			  struct node *const *values);
 /* What the caller wrote for a macro's parameter, or NULL. */
 const struct syntax_node *macro_argument(const struct macro_frame *frame, const char *name);
+
+/* The same, through each macro that only passed it on. *frame becomes the one it was written in. */
+const struct syntax_node *macro_resolve(const struct macro_frame **frame,
+					const struct syntax_node *syntax);
 
 /* check_map.c */
 /* A map that something assigns to. */

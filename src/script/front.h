@@ -46,6 +46,7 @@ struct text {
 struct script_front {
 	struct script_options options;
 	struct script_config config;
+	struct table setting_texts; /* by name, of those that were set and have no field */
 	struct arena arena;
 	struct table types; /* derived types by structure, so that alike ones are one object */
 
@@ -61,6 +62,8 @@ struct script_front {
 
 	struct table maps;	     /* name to struct map_state */
 	struct table site_scopes;    /* c_definitions pointer to struct c_scope */
+	struct table name_tables;    /* see number_names.c */
+	uint64_t addresses_given;    /* by & */
 	struct table string_indexes; /* into the script's strings */
 	VEC(struct arena) checked_arenas;
 	uint32_t passes, timed_probe_count;
@@ -113,6 +116,9 @@ void config_set_defaults(struct script_config *config);
 int config_set(struct script_front *front, const char *name, const char *value, struct span span,
 	       struct error *err);
 int config_read_environment(struct script_front *front, struct error *err);
+/* Whether unstable_FEATURE is `error`. */
+bool config_forbids(struct script_front *front, const char *feature);
+#define STACK_STYLE_NAMES "bpftrace, perf, raw or build_id"
 bool config_stack_style(const char *name, enum stack_style *style);
 
 /* parameters.c */

@@ -1,4 +1,5 @@
 /* #include and import. The usual system headers are built in, and any other is read as plain C. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -122,12 +123,10 @@ static void parse_header(struct parser *parser, const char *path, struct buffer 
 			     source_new(parser->arena, path, buffer_text(text), text->length));
 	header.include_depth = parser->include_depth + 1;
 	header.packing = parser->packing;
-	if (has_suffix(path, ".bt")) {
-		table_set_name(&parse->included_once, path, "");
+	if (has_suffix(path, ".bt"))
 		parse_items(&header);
-	} else {
+	else
 		parse_c_text(&header);
-	}
 	parser->packing = header.packing;
 	parser_close(&header);
 }
@@ -225,16 +224,14 @@ static bool include_from(struct parser *parser, const char *folders, const char 
 	return false;
 }
 
-static bool include_nearby(struct parser *parser, const char *name, struct span span)
+/* As seen from the file that is being parsed. */
+static const char *path_nearby(struct parser *parser, const char *name)
 {
 	const char *includer = parser->lexer.source->name, *slash = strrchr(includer, '/');
 
-	if (slash && include_file(parser,
-				  arena_printf(parser->arena, "%.*s/%s", (int)(slash - includer),
-					       includer, name),
-				  span))
-		return true;
-	return include_file(parser, name, span);
+	if (!slash || name[0] == '/')
+		return name;
+	return arena_printf(parser->arena, "%.*s/%s", (int)(slash - includer), includer, name);
 }
 
 static bool find_and_include(struct parser *parser, const char *name, bool is_quoted,
@@ -244,7 +241,8 @@ static bool find_and_include(struct parser *parser, const char *name, bool is_qu
 
 	if (name[0] == '/')
 		return include_file(parser, name, span);
-	if (is_quoted && include_nearby(parser, name, span))
+	if (is_quoted && (include_file(parser, path_nearby(parser, name), span) ||
+			  include_file(parser, name, span)))
 		return true;
 	for (size_t i = 0; i < options->include_folder_count; i++) {
 		if (include_from(parser, options->include_folders[i], name, span))
@@ -274,11 +272,76 @@ static bool may_include(struct parser *parser, struct span span)
 	return !parse->failed;
 }
 
+static int is_importable(const struct dirent *entry)
+{
+	return has_suffix(entry->d_name, ".bt") || has_suffix(entry->d_name, ".h") ||
+	       strstr(entry->d_name, ".bpf.c");
+}
+
+/* Anyone could put a script there, which would run with our privileges. */
+static bool is_in_open_folder(char *path)
+{
+	char *slash = strrchr(path, '/');
+	struct stat status;
+	bool is_open;
+
+	*slash = '\0';
+	is_open = stat(slash == path ? "/" : path, &status) || status.st_mode & S_IWOTH;
+	*slash = '/';
+	return is_open;
+}
+
+/* False if there is no such file. Each is taken once, by whatever path. */
+static bool import_file(struct parser *parser, const char *path, struct span span)
+{
+	struct table *imported = &parser->parse->imported;
+	char resolved[PATH_MAX];
+
+	if (!realpath(path, resolved))
+		return false;
+	if (table_get_name(imported, resolved) || !may_include(parser, span))
+		return true;
+	table_set_name(imported, resolved, "");
+	if (!has_suffix(path, ".bt") && !has_suffix(path, ".h"))
+		parser_fail(parser, span,
+			    "cannot import %s: only .bt scripts and .h headers can be, as sdtrace "
+			    "has no C compiler",
+			    path);
+	else if (is_in_open_folder(resolved))
+		parser_fail(parser, span,
+			    "cannot import %s: everyone may write to its folder; move it", path);
+	return parser->parse->failed || include_file(parser, path, span);
+}
+
+static bool import_path(struct parser *parser, const char *path, struct span span)
+{
+	struct dirent **entries;
+	int count = scandir(path, &entries, is_importable, alphasort);
+
+	if (count < 0)
+		return import_file(parser, path, span);
+	for (int i = 0; i < count; i++) {
+		import_file(parser, arena_printf(parser->arena, "%s/%s", path, entries[i]->d_name),
+			    span);
+		free(entries[i]);
+	}
+	free((void *)entries);
+	return true;
+}
+
 void import_script(struct parser *parser, const char *name, struct span span)
 {
-	if (!has_suffix(name, ".bt") && !has_suffix(name, ".h"))
-		parser_fail(parser, span, "only a .bt script or a .h header can be imported");
-	if (may_include(parser, span) && !find_and_include(parser, name, true, span))
+	const struct script_options *options = &parser->parse->front->options;
+	bool is_found = may_include(parser, span) &&
+			(import_path(parser, path_nearby(parser, name), span) ||
+			 import_path(parser, name, span));
+
+	for (size_t i = 0; !is_found && i < options->include_folder_count; i++)
+		is_found = import_path(
+			parser,
+			arena_printf(parser->arena, "%s/%s", options->include_folders[i], name),
+			span);
+	if (!is_found && !(has_suffix(name, ".h") && find_and_include(parser, name, false, span)))
 		parser_fail(parser, span,
 			    "cannot find %s beside the script or in a folder given with -I", name);
 }

@@ -201,7 +201,7 @@ static bool in_same_order(const struct type *from, const struct type *to)
 		const struct member *a = &from->members[i], *b = &to->members[i];
 
 		if ((a->name && strcmp(a->name, b->name) != 0) ||
-		    (a->type == &type_guess && !type_is_scalar(b->type)) ||
+		    (type_is_scalar(a->type) && !type_is_scalar(b->type)) ||
 		    !in_same_order(a->type, b->type))
 			return false;
 	}
@@ -240,6 +240,8 @@ struct node *node_convert(struct checker *checker, struct node *value, const str
 {
 	struct node *converted;
 
+	if (type && type_is_blob(type))
+		value = name_as_string(checker, value);
 	if (!value || !type || value->type == type)
 		return type ? value : NULL;
 	/* Undoing a cast lets the offsets of a chain of fields add up. */

@@ -1,6 +1,5 @@
 #include "base/cstring.h"
 #include "script/parser.h"
-#include "script/types.h"
 
 /* Higher binds tighter; 0 is no binary operator. */
 static const struct {
@@ -63,52 +62,6 @@ static void mention(struct parser *parser, const char *name)
 	table_set_name(&parser->parse->front->mentioned, name, "");
 }
 
-/* Either is taken as a type: an expression stands for its own. */
-static struct syntax_node *parse_type_or_expression(struct parser *parser)
-{
-	struct syntax_node *value;
-
-	if (parser_sees_type(parser, 0) || parser_sees(parser, "typeof"))
-		return parse_type(parser);
-	value = parse_expression(parser);
-	return SYNTAX(parser, SYNTAX_TYPE, value->span, value);
-}
-
-/* type: ("typeof" "(" type-or-expression ")" | specifiers) "*"* ("[" constant? "]")? */
-struct syntax_node *parse_type(struct parser *parser)
-{
-	struct span start = parser_peek(parser, 0)->span;
-	struct syntax_node *syntax;
-
-	parser_descend(parser);
-	if (parser_accept(parser, "typeof")) {
-		parser_expect(parser, "(");
-		syntax = parse_type_or_expression(parser);
-		parser_expect(parser, ")");
-		syntax = SYNTAX(parser, SYNTAX_TYPE, start, syntax);
-	} else {
-		const struct type *type = parse_c_specifiers(parser);
-
-		syntax = syntax_new(parser, SYNTAX_TYPE, start, NULL, 0);
-		syntax->type = type;
-		if (type->kind == TYPE_STRUCT && parser->parse->unit)
-			vec_push(&parser->parse->front->mentioned_structs, type);
-	}
-	for (; parser_accept(parser, "*"); syntax->number++)
-		parse_c_qualifiers(parser);
-	if (parser_accept(parser, "[")) {
-		uint64_t length = parser_sees(parser, "]") ? 0 : parse_c_constant(parser);
-
-		if (length > INT32_MAX)
-			parser_fail(parser, parser->previous, "this array's size is out of range");
-		parser_expect(parser, "]");
-		syntax->is_array = true;
-		syntax->array_length = length;
-	}
-	parser_ascend(parser);
-	return syntax;
-}
-
 static struct syntax_list parse_list(struct parser *parser, const char *closing)
 {
 	struct syntax_list list = { 0 };
@@ -116,7 +69,7 @@ static struct syntax_list parse_list(struct parser *parser, const char *closing)
 	if (parser_accept(parser, closing))
 		return list;
 	do
-		vec_push(&list, parse_expression(parser));
+		vec_push(&list, parse_argument(parser));
 	while (parser_accept(parser, ","));
 	parser_expect(parser, closing);
 	return list;
@@ -214,6 +167,9 @@ static struct syntax_node *parse_name(struct parser *parser)
 		return parse_if(parser);
 	name = parse_leaf(parser, SYNTAX_NAME);
 	mention(parser, name->name);
+	/* A macro's call may be written name!(). */
+	if (parser_sees(parser, "!") && token_is(parser_peek(parser, 1), "("))
+		parser_take(parser);
 	if (!parser_accept(parser, "("))
 		return name;
 	arguments = parse_list(parser, ")");
@@ -325,24 +281,6 @@ static struct syntax_node *parse_postfix(struct parser *parser)
 	}
 }
 
-/*
- * An unknown name is taken for a type where nothing else could follow, to say that it is unknown.
- */
-static bool sees_cast(struct parser *parser)
-{
-	const struct token *after;
-
-	if (!parser_sees(parser, "(") || parser_peek(parser, 1)->kind != TOKEN_NAME)
-		return false;
-	if (parser_sees_type(parser, 1) || token_is(parser_peek(parser, 1), "typeof"))
-		return !token_is(parser_peek(parser, 2), "=");
-	after = parser_peek(parser, 3);
-	if (token_is(parser_peek(parser, 2), "*"))
-		return token_is(after, ")");
-	return token_is(parser_peek(parser, 2), ")") && after->kind >= TOKEN_INTEGER &&
-	       after->kind <= TOKEN_MAP;
-}
-
 static struct syntax_node *parse_prefixed(struct parser *parser)
 {
 	struct token token = *parser_peek(parser, 0);
@@ -350,7 +288,7 @@ static struct syntax_node *parse_prefixed(struct parser *parser)
 	struct syntax_node *type, *value;
 	enum operation operation;
 
-	if (sees_cast(parser)) {
+	if (parser_sees_cast(parser)) {
 		parser_take(parser);
 		type = parse_type(parser);
 		parser_expect(parser, ")");

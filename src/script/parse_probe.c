@@ -135,7 +135,8 @@ static void add_timed(struct parser *parser, struct clause *clause, struct claus
 			parser, parser->previous,
 			"there are more than %d BEGIN, END, interval and self probes; merge some",
 			MAX_TIMED_PROBES);
-	vec_push(&clause->timed, arena_copy(parser->arena, &probe, sizeof(probe)));
+	if (probe.kind <= PROBE_END || parser->parse->front->options.mode == SCRIPT_TRACES)
+		vec_push(&clause->timed, arena_copy(parser->arena, &probe, sizeof(probe)));
 }
 
 /* The other signals stop sdtrace, or mean something to it already. */
@@ -158,9 +159,38 @@ static void add_traced(struct parser *parser, struct clause *clause, const char 
 {
 	struct script_front *front = parser->parse->front;
 
+	if (front->options.mode != SCRIPT_TRACES)
+		return;
 	clause->wants_sites = true;
 	vec_push(&front->probes,
 		 (struct script_probe){ clause - front->clauses.items, text, span });
+}
+
+/* Where test or bench is a provider's name, a file or an argument list tells so. */
+static enum script_mode trial_mode(const char *text)
+{
+	if (strchr(text, ':') != strrchr(text, ':') || strchr(text, '('))
+		return SCRIPT_TRACES;
+	return has_prefix(text, "test:")    ? SCRIPT_TESTS
+	       : has_prefix(text, "bench:") ? SCRIPT_BENCHMARKS
+					    : SCRIPT_TRACES;
+}
+
+static void add_trial(struct parser *parser, struct clause *clause, const char *text,
+		      struct span span)
+{
+	struct script_front *front = parser->parse->front;
+
+	if (front->options.mode == trial_mode(text))
+		add_timed(parser, clause,
+			  (struct clause_probe){ .kind = PROBE_TRIAL, .text = text });
+	else if (front->options.mode == SCRIPT_TRACES)
+		front_warn(
+			front, span,
+			arena_printf(
+				parser->arena,
+				"this runs only with --%.*s; a USDT probe of that name is usdt::%s",
+				(int)strcspn(text, ":"), text, text));
 }
 
 static void fail_unknown(struct parser *parser, const char *text, struct span span)
@@ -193,6 +223,9 @@ static void add_probe(struct parser *parser, struct clause *clause, const char *
 		add_timed(parser, clause, (struct clause_probe){ .kind = PROBE_END, .text = text });
 	} else if (!*colon) {
 		fail_unknown(parser, text, span);
+	} else if (trial_mode(text) != SCRIPT_TRACES &&
+		   !parser->parse->front->options.is_internal) {
+		add_trial(parser, clause, text, span);
 	} else if (!type) {
 		add_traced(parser, clause, text, span);
 	} else if (type->class == CLASS_USER) {

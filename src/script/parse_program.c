@@ -91,20 +91,22 @@ static void check_signature(struct parser *parser, const struct macro *macro)
 	}
 }
 
-/* macro: "macro" NAME "(" (NAME | VARIABLE | MAP),* ")" block */
+/* macro: "macro" NAME ("(" (NAME | VARIABLE | MAP),* ")")? block */
 static void parse_macro(struct parser *parser)
 {
 	struct table *macros = &parser->parse->unit->macros;
 	struct macro *macro = arena_new(parser->arena, struct macro);
 
 	macro->signature = parse_unary(parser);
-	if (macro->signature->kind != SYNTAX_CALL) {
+	if (macro->signature->kind != SYNTAX_CALL && macro->signature->kind != SYNTAX_NAME) {
 		parser_fail(parser, macro->signature->span, "expected macro NAME(PARAMETERS)");
 		return;
 	}
 	macro->overload = table_get_name(macros, macro->signature->name);
 	check_signature(parser, macro);
+	parser->signature = macro->signature;
 	macro->body = parse_block(parser);
+	parser->signature = NULL;
 	table_set_name(macros, macro->signature->name, macro);
 }
 

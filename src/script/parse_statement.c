@@ -1,5 +1,4 @@
 #include "script/parser.h"
-#include "script/types.h"
 
 /* if: "if" expression block ("else" (if | block))? */
 struct syntax_node *parse_if(struct parser *parser)
@@ -51,27 +50,6 @@ static struct syntax_node *parse_for(struct parser *parser)
 	vec_push(&parts, parse_block(parser));
 	return syntax_from_list(parser, is_range ? SYNTAX_FOR_RANGE : SYNTAX_FOR_MAP, start,
 				&parts);
-}
-
-/* `string` and `buffer` are types only here: elsewhere they may name arguments. */
-static struct syntax_node *parse_variable_type(struct parser *parser)
-{
-	enum type_kind kind = parser_sees(parser, "string") ? TYPE_STRING : TYPE_BUFFER;
-	struct syntax_node *syntax;
-	uint64_t capacity = 0;
-
-	if (!parser_sees(parser, "string") && !parser_sees(parser, "buffer"))
-		return parse_type(parser);
-	syntax = syntax_new(parser, SYNTAX_TYPE, parser_take(parser).span, NULL, 0);
-	if (parser_accept(parser, "[")) {
-		capacity = parse_c_constant(parser);
-		parser_expect(parser, "]");
-	}
-	if (capacity > MAX_BLOB_CAPACITY)
-		parser_fail(parser, syntax->span, "the most that this can hold is %d bytes",
-			    MAX_BLOB_CAPACITY);
-	syntax->type = type_blob(parser->parse->front, kind, capacity);
-	return syntax;
 }
 
 /* let: "let" VARIABLE (":" type)? ("=" expression)? */

@@ -26,6 +26,7 @@ void parser_close(struct parser *parser)
 int parse_finish(struct parse *parse)
 {
 	table_free(&parse->included_once);
+	table_free(&parse->imported);
 	return parse->failed ? -EINVAL : 0;
 }
 

@@ -7,7 +7,7 @@
 #include "script/front.h"
 #include "script/lexer.h"
 
-#define LOOKAHEAD 4
+#define LOOKAHEAD 8
 
 /* What a text shares with the headers that it includes. */
 struct parse {
@@ -19,7 +19,7 @@ struct parse {
 	uint32_t depth;
 	size_t expanded_tokens, syntax_nodes;
 	size_t included_bytes, included_count;
-	struct table included_once; /* by path */
+	struct table included_once, imported; /* by path */
 };
 
 struct conditional {
@@ -42,6 +42,7 @@ struct parser {
 	VEC(uint32_t) pushed_packings;
 	bool in_condition; /* of #if */
 	bool in_predicate;
+	const struct syntax_node *signature; /* of the macro whose body this is, or NULL */
 };
 
 struct syntax_list {
@@ -85,7 +86,7 @@ struct token preprocess_next(struct parser *parser);
 /* include.c */
 void include_header(struct parser *parser, const char *name, bool is_quoted, struct span span);
 
-/* Takes in another script once: its macros, definitions and clauses. */
+/* Takes in a script, a header or a folder of them, each once. */
 void import_script(struct parser *parser, const char *name, struct span span);
 /* What a C compiler defines, so that a header's #ifs choose the machine's layout. */
 void include_predefined(struct parser *parser);
@@ -108,12 +109,21 @@ int parse_site_type(struct script_front *front, struct c_scope *scope, const cha
 /* parse_expression.c */
 struct syntax_node *parse_expression(struct parser *parser);
 struct syntax_node *parse_unary(struct parser *parser);
-struct syntax_node *parse_type(struct parser *parser);
 /* The next token as a node without children. */
 struct syntax_node *parse_leaf(struct parser *parser, enum syntax_kind kind);
 /* Whether the token is an operator followed by `=`, and which. */
 bool token_is_update(const struct token *token, enum operation *operation);
 const char *operation_text(enum operation operation);
+
+/* parse_type.c */
+struct syntax_node *parse_type(struct parser *parser);
+/* After `let $name:`, where a string's size does not count its NUL. */
+struct syntax_node *parse_variable_type(struct parser *parser);
+/* Either is taken as a type: an expression stands for its own. */
+struct syntax_node *parse_type_or_expression(struct parser *parser);
+/* Of a call: an expression, or a type that cannot be taken for one. */
+struct syntax_node *parse_argument(struct parser *parser);
+bool parser_sees_cast(struct parser *parser);
 
 /* parse_statement.c */
 struct syntax_node *parse_block(struct parser *parser);

@@ -62,6 +62,8 @@ static void front_free(struct script_front *front)
 	table_free(&front->types);
 	table_free(&front->mentioned);
 	table_free(&front->maps);
+	table_free(&front->name_tables);
+	table_free(&front->setting_texts);
 	table_free(&front->string_indexes);
 	table_free(&front->site_scopes);
 	table_free(&front->warnings);

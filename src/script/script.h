@@ -11,6 +11,12 @@ struct script_options {
 	const char *const *parameters; /* $1, $2, and --name=value for getopt() */
 	size_t parameter_count;
 	bool allows_unsafe;
+	/* Tests and benchmarks run with BEGIN and END, and no other probe. */
+	enum script_mode {
+		SCRIPT_TRACES,
+		SCRIPT_TESTS,
+		SCRIPT_BENCHMARKS
+	} mode;
 	/*
 	 * The text is sdtrace's own, made from attach's flags. bpftrace's environment is ignored, a
 	 * clause may have no probes, hist() takes k up to 7, and these are known:
@@ -45,6 +51,7 @@ struct script_config {
 	enum stack_style stack_style;
 	bool print_maps_on_exit;
 	bool cpp_demangle;
+	bool show_debug_info;
 	uint64_t max_strlen;
 	uint64_t max_map_keys; /* 0 unless set; already in each map's max_entries */
 	uint64_t max_cat_bytes;

@@ -58,6 +58,7 @@ enum stack_style {
 	STACK_STYLE_BPFTRACE,
 	STACK_STYLE_PERF,
 	STACK_STYLE_RAW,
+	STACK_STYLE_BUILD_ID,
 };
 
 struct type {

@@ -137,7 +137,7 @@ static const struct type *intern(struct script_front *front, struct compound_typ
 	const struct type *type = &model.type;
 	uint64_t key[] = { type->kind,		type->size,	  (uintptr_t)type->element,
 			   type->element_count, type->stack_mode, type->stack_frames,
-			   type->stack_style };
+			   type->stack_style,	model.is_own,	  (uintptr_t)model.map };
 	struct table_entry *entry = table_intern(&front->types, key, sizeof(key));
 
 	if (!entry->value)
@@ -168,6 +168,15 @@ const struct type *type_pointer(struct script_front *front, const struct type *e
 	struct type pointer = { .kind = TYPE_POINTER, .size = size, .element = element };
 
 	return intern(front, (struct compound_type){ .type = pointer, .parts = 1 });
+}
+
+const struct type *type_own_pointer(struct script_front *front, const struct type *element,
+				    struct map_state *map)
+{
+	struct type pointer = { .kind = TYPE_POINTER, .size = 8, .element = element };
+
+	return intern(front, (struct compound_type){
+				     .type = pointer, .parts = 1, .is_own = true, .map = map });
 }
 
 const struct type *type_array(struct script_front *front, const struct type *element,
@@ -244,8 +253,8 @@ static const struct type *merge_integers(const struct type *old, const struct ty
 
 		return other->size == 8 ? other : TYPE_INT64;
 	}
-	if (old->size == 8 && new->size == 8)
-		return type_integer(8, old->is_signed);
+	if (old->size == 8 || new->size == 8)
+		return type_integer(8, old->is_signed || new->is_signed);
 	return type_arithmetic(old, new);
 }
 
@@ -286,6 +295,21 @@ static const struct type *merge_tuples(struct script_front *front, const struct 
 	return type;
 }
 
+static const struct type *merge_pointers(struct script_front *front, const struct type *old,
+					 const struct type *new)
+{
+	const struct type *element;
+
+	if (type_compound(old)->map != type_compound(new)->map)
+		return NULL;
+	if (!type_compound(old)->is_own || !type_compound(new)->is_own)
+		return pointees_agree(old->element, new->element) ? old : NULL;
+	element = type_merge(front, old->element, new->element);
+	if (!element || (element->kind == TYPE_FLOAT && old->element != new->element))
+		return NULL;
+	return type_own_pointer(front, element, NULL);
+}
+
 const struct type *type_merge(struct script_front *front, const struct type *old,
 			      const struct type *new)
 {
@@ -299,6 +323,10 @@ const struct type *type_merge(struct script_front *front, const struct type *old
 		return old;
 	if (old->kind == TYPE_INTEGER && new->kind == TYPE_POINTER)
 		return type_is_weak(old) ? new : type_integer(8, old->size == 8 && old->is_signed);
+	if (type_is_name(old) && new->kind == TYPE_STRING)
+		old = type_blob(front, TYPE_STRING, NAME_CAPACITY);
+	if (type_is_name(new) && old->kind == TYPE_STRING)
+		new = type_blob(front, TYPE_STRING, NAME_CAPACITY);
 	if (old->kind != new->kind)
 		return NULL;
 
@@ -308,7 +336,7 @@ const struct type *type_merge(struct script_front *front, const struct type *old
 	case TYPE_BUFFER:
 		return old->size >= new->size ? old : new;
 	case TYPE_POINTER:
-		return pointees_agree(old->element, new->element) ? old : NULL;
+		return merge_pointers(front, old, new);
 	case TYPE_TUPLE:
 		return merge_tuples(front, old, new);
 	case TYPE_ARRAY:
@@ -358,6 +386,8 @@ static void describe(const struct type *type, unsigned int depth, struct buffer 
 
 	if (depth > 8) {
 		buffer_add_text(out, "...");
+	} else if (type->kind == TYPE_POINTER && type_compound(type)->map) {
+		buffer_add_text(out, "pointer to a map");
 	} else if (type->kind == TYPE_POINTER && type->element->kind == TYPE_VOID) {
 		buffer_add_text(out, "void *");
 	} else if (type->kind == TYPE_POINTER) {

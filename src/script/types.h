@@ -7,6 +7,7 @@
 /* The most that one value may hold. */
 #define MAX_VALUE_BYTES (1 << 20)
 #define MAX_VALUE_PARTS 65536
+#define NAME_CAPACITY 64
 
 extern const struct type type_void, type_bool, type_char, type_float, type_double;
 extern const struct type type_errno, type_syscall, type_macaddr, type_username, type_inet;
@@ -28,6 +29,8 @@ struct compound_type {
 	uint32_t depth;
 	uint64_t parts; /* scalars and compounds within it, itself included */
 	bool is_union, is_incomplete;
+	bool is_own;	       /* a pointer from &$x, which widens as the variable does */
+	struct map_state *map; /* of a pointer from &@m */
 };
 
 static inline const struct type *type_integer(uint32_t size, bool is_signed)
@@ -46,6 +49,12 @@ static inline bool type_is_weak(const struct type *type)
 	return type == &type_literal || type == &type_guess;
 }
 
+/* A number that stands for a string of at most NAME_CAPACITY bytes. */
+static inline bool type_is_name(const struct type *type)
+{
+	return type == &type_errno || type == &type_syscall;
+}
+
 /* NULL for a type that is no compound. */
 const struct compound_type *type_compound(const struct type *type);
 uint32_t type_depth(const struct type *type);
@@ -57,6 +66,9 @@ const struct type *type_stack(struct script_front *front, uint32_t frames, uint3
 			      enum stack_style style);
 const struct type *type_pointer(struct script_front *front, const struct type *element,
 				uint32_t size);
+/* To a variable of that type, or to the map. */
+const struct type *type_own_pointer(struct script_front *front, const struct type *element,
+				    struct map_state *map);
 /* These return NULL past the limits on size and depth. A tuple's offsets are filled in. */
 const struct type *type_array(struct script_front *front, const struct type *element,
 			      uint64_t count);
@@ -71,7 +83,7 @@ const struct member *type_member(const struct type *type, const char *name);
 /* The type that integers of these two types are computed and compared in. */
 const struct type *type_arithmetic(const struct type *left, const struct type *right);
 
-/* A type that holds the values of both, or NULL. Where none holds all, `old` keeps its sign. */
+/* A type that holds the values of both, or NULL. Where no integer holds all, it is int64. */
 const struct type *type_merge(struct script_front *front, const struct type *old,
 			      const struct type *new);
 

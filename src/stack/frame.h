@@ -13,6 +13,8 @@ struct frame {
 	const char *source; /* with --lines, or NULL */
 	uint32_t line;	    /* with `source`, or of a Python frame */
 	bool is_inlined, is_python;
+	uint8_t build_id_size; /* 0 if the file has none, or is not at hand */
+	const uint8_t *build_id;
 };
 
 #define STACK_END_COMPLETE "complete"

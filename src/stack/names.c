@@ -23,7 +23,7 @@ struct known_frames {
 
 struct names {
 	struct catalog *catalog;
-	bool with_lines;
+	bool with_lines, keeps_mangling;
 	struct table stacks;	/* words to struct known_stack */
 	struct table frames;	/* a word to struct known_frames */
 	struct table spellings; /* a symbol's name, by address, to its spelling */
@@ -77,6 +77,11 @@ void names_free(struct names *names)
 	free(names);
 }
 
+void names_keep_mangling(struct names *names)
+{
+	names->keeps_mangling = true;
+}
+
 void names_note_moved(struct names *names, uint64_t frame, uint32_t distance)
 {
 	table_intern(&names->moved, &frame, sizeof(frame))->value = (void *)(uintptr_t)distance;
@@ -87,7 +92,7 @@ static const char *spell(struct names *names, const char *name)
 	struct table_entry *entry = table_intern(&names->spellings, &name, sizeof(name));
 
 	if (!entry->value) {
-		char *spelling = demangle(name, true);
+		char *spelling = names->keeps_mangling ? NULL : demangle(name, true);
 
 		entry->value = spelling ? arena_strdup(&names->arena, spelling) : (char *)name;
 		free(spelling);
@@ -137,6 +142,8 @@ static void name_word(struct names *names, struct code *code, uint64_t word)
 	} else if (image && image_address_of(image, frame.offset - before, &address)) {
 		const struct symbol *symbol = image_function_at(image, address);
 
+		frame.build_id = image->build_id;
+		frame.build_id_size = image->build_id_size > UINT8_MAX ? 0 : image->build_id_size;
 		if (symbol) {
 			frame.function = names_spell(names, symbol);
 			frame.function_offset = address + before - symbol->address;

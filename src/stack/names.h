@@ -8,6 +8,8 @@ struct names;
 
 struct names *names_new(struct catalog *catalog, bool with_lines);
 void names_free(struct names *names);
+/* Before anything is named. */
+void names_keep_mangling(struct names *names);
 
 /* A stack that starts at this frame is shown as starting so many bytes before it. */
 void names_note_moved(struct names *names, uint64_t frame, uint32_t distance);

@@ -252,6 +252,8 @@ int stacks_new(const struct stacks_options *options, const struct stacks_host *h
 	self->epoll_fd = -1;
 	self->catalog = catalog_new();
 	self->names = names_new(self->catalog, options->with_lines);
+	if (options->keeps_mangling)
+		names_keep_mangling(self->names);
 	result = options->plan->script->uses_stacks ? open_kernel(self, host, err) : 0;
 	if (result)
 		stacks_free(self);

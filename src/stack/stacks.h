@@ -19,7 +19,7 @@ struct stacks_host {
 struct stacks_options {
 	const struct plan *plan; /* its script says which stacks, if any, are taken */
 	struct target *target;
-	bool with_lines;
+	bool with_lines, keeps_mangling;
 };
 
 struct stacks;

@@ -126,7 +126,10 @@ int function_explain_no_match(struct search *search, struct error *err)
 	struct buffer out = { 0 };
 
 	buffer_printf(&out, "no function matches '%s'", search->spec.text);
-	if (!search->spec.name)
+	if (search->spec.statement.source)
+		buffer_add_text(&out, ": the file has no debug information, or no statement starts "
+				      "there; try the next line");
+	else if (!search->spec.name)
 		buffer_add_text(&out, ": the address is not in the file's code");
 	else if (!suggest_library(search, &out) && !suggest_name(search, &out))
 		suggest_listing(search, &out);

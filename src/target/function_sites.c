@@ -352,6 +352,16 @@ static void add_address(struct siting *siting, uint64_t address)
 	siting->function = NULL;
 }
 
+static void add_statement(struct siting *siting)
+{
+	struct statement_addresses addresses = { 0 };
+
+	statement_find(siting->code->image, &siting->search->spec.statement, &addresses);
+	vec_for_each(address, &addresses)
+		add_address(siting, *address);
+	vec_free(&addresses);
+}
+
 /* What looks like an argument list may be a C++ function's parameters, as in f(int). */
 static void match_functions(struct siting *siting, struct functions *found)
 {
@@ -430,6 +440,8 @@ int function_find_sites(struct search *search, struct image *image, struct error
 	take_list(&siting);
 	if (search->spec.name)
 		add_named(&siting);
+	else if (search->spec.statement.source)
+		add_statement(&siting);
 	else
 		add_address(&siting, search->spec.address + search->spec.offset);
 	if (target->options->types_wanted && search->sites.count > first) {

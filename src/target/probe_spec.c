@@ -74,12 +74,31 @@ static const char *file_or_any(char *text)
 	return *unquote(text) && strcmp(text, "*") != 0 ? text : NULL;
 }
 
+/* FILE@SOURCE:LINE[:COLUMN]. A path may have an @ too, but a source's name has a dot. */
+static bool take_statement(char *text, struct probe_spec *spec)
+{
+	char *at = find_unquoted(text, '@', true),
+	     *colon = at ? find_unquoted(at, ':', false) : NULL;
+	char *dot = colon ? memrchr(at, '.', colon - at) : NULL, *column;
+
+	if (!dot || strchr(dot, '/') || !isalpha((unsigned char)dot[1]) ||
+	    !isdigit((unsigned char)colon[1]) || colon[strspn(colon, ":0123456789")])
+		return false;
+	spec->statement.line = strtoull(cut(colon), &column, 10);
+	spec->statement.column = *column ? strtoull(column + 1, NULL, 10) : 0;
+	spec->statement.source = unquote(cut(at));
+	spec->file = file_or_any(text);
+	return true;
+}
+
 /* Each of these returns NULL, or what is wrong. */
 static const char *parse_function(char *text, struct probe_spec *spec)
 {
 	char *colon = find_unquoted(text, ':', false), *name, *plus;
 	char *slash = *text == '"' ? NULL : find_unquoted(text, '/', true);
 
+	if (take_statement(text, spec))
+		return spec->kind == SITE_RETURN ? "a statement has no return; use uprobe:" : NULL;
 	if (slash)
 		colon = find_unquoted(slash, ':', false) ?: colon;
 	if (!colon)

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "target/arguments.h"
+#include "target/statement.h"
 
 struct probe_spec {
 	const char *text;
 	enum site_kind kind;
 	const char *file;     /* a path, a short name or a glob; NULL for any of the target's */
 	const char *provider; /* USDT: a glob */
-	const char *name;     /* a glob; NULL if an address was given instead */
+	const char *name;     /* a glob; NULL for an address or a statement */
 
 	/* usdt:A:B, where A is a provider if no file has that name. */
 	bool file_may_be_provider;
@@ -16,6 +17,7 @@ struct probe_spec {
 	/* Function probes. */
 	bool name_is_quoted;
 	uint64_t address, offset;
+	struct statement statement; /* in place of a name, if it has a source */
 
 	struct argument_list arguments;
 };

@@ -14,8 +14,8 @@ import sys
 import time
 from pathlib import Path
 
-from harness import ARCH, SDTRACE, Context, Program, fetch
-from harness.machine import LOADERS, output_of
+from harness import SDTRACE, Context, Program
+from harness.machine import output_of, peer_command
 
 FLOOR = Program("bench/floor.c")
 TRACEFS = Path("/sys/kernel/tracing")
@@ -27,9 +27,7 @@ UNITS = {"ms": "ms", "ns_per_hit": "ns a hit", "peak_mb": "MB at peak",
 def peer(name):
     """The words that start Debian 13's bpftrace or perf, or else the system's."""
     try:
-        tree = fetch("peers")
-        libraries = tree / f"usr/lib/{ARCH}-linux-gnu"
-        words = [libraries / LOADERS[ARCH], "--library-path", libraries, tree / "usr/bin" / name]
+        words = peer_command(name)
     except RuntimeError as error:
         print(f"using the system's {name}: {error}", file=sys.stderr)
         words = [name]

@@ -87,3 +87,10 @@ def make(*goals):
 def built_sdtrace(arch):
     make(f"ARCH={arch}")
     return ROOT / "build" / ("" if arch == ARCH else arch) / "sdtrace"
+
+
+def peer_command(name):
+    """The words that start Debian 13's bpftrace or perf."""
+    tree = fetch("peers")
+    libraries = tree / f"usr/lib/{ARCH}-linux-gnu"
+    return [libraries / LOADERS[ARCH], "--library-path", libraries, tree / "usr/bin" / name]

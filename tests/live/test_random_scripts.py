@@ -1,10 +1,10 @@
 """Random scripts give what the C compiler gives, and what bpftrace gives."""
 
 import json
-import shutil
 
 import random_scripts
-from harness import SDTRACE, Program, Skip, cases, equal, full_only, host_only
+from harness import SDTRACE, Program, cases, equal, full_only, host_only
+from harness.machine import peer_command
 from random_mixtures import mixture
 from script_cases import SUBJECT
 
@@ -72,7 +72,5 @@ def test_mixture_of_many_runs(t, seed):
 @host_only
 @cases({str(seed): pair(random_scripts.portable_expressions(seed)) for seed in range(2)})
 def test_agrees_with_bpftrace(t, case):
-    if not shutil.which("bpftrace"):
-        raise Skip("bpftrace is not installed")
-    compare(t, case, "bpftrace")
+    compare(t, case, *peer_command("bpftrace"))
     compare(t, case, SDTRACE, "run")

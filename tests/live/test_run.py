@@ -4,11 +4,12 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
 
-from harness import ARCH, GUEST, SDTRACE, Program, cases, equal, host_only, unprivileged
+from harness import ARCH, GUEST, SDTRACE, Program, cases, equal, guest_only, host_only, unprivileged
 from script_cases import SUBJECT
 
 TICKS = "usdt::subject:tick { @ = sum(arg0); }"
@@ -16,7 +17,12 @@ THREADS, SPINS = 4, 2000 if GUEST else 50000
 PC = {"x86_64": "ip", "aarch64": "pc"}[ARCH]
 PLUGIN = Program(name="plugin.so", flags="-O2 -shared -fPIC", text="""
 #include <sys/sdt.h>
-void work(void) { DTRACE_PROBE2(plugin, work, &"late"[0], -7); }
+double half = 0.5;
+void work(void)
+{
+    DTRACE_PROBE2(plugin, work, &"late"[0], -7);
+    DTRACE_PROBE2(plugin, wide, ~0UL, half * 5);
+}
 """)
 LOADER = Program(name="loader", needs=[PLUGIN], text="""
 #include <dlfcn.h>
@@ -27,6 +33,27 @@ int main(void)
         work();
 }
 """)
+
+
+MANGLED = Program(name="mangled", suffix=".cc", flags="-O1 -g -Wl,--build-id=0xfeed0123", text="""
+namespace ns { __attribute__((noipa)) int leaf(int n) { return n + 1; } }
+int main() { return ns::leaf(1) - 2; }
+""")
+LINES = {level: Program(name="lines", flags=f"{level} -g", text="""\
+volatile int total;
+static inline __attribute__((always_inline)) void add(int n)
+{
+    total += n;
+}
+int main(int argc, char **argv)
+{
+    add(argc);
+    for (volatile int i = 0; i < 5; i++)
+        add(i);
+    total = 0; total = 1;
+    return 0;
+}
+""") for level in ("-O0", "-O2")}
 
 
 def run(t, script, *words, **options):
@@ -64,6 +91,89 @@ def test_includes(t):
     t.write("b.h", "enum { B = 2 };\n")
     equal(run(t, "#include <a.h>\nBEGIN { print(A + B); }", "-I", "headers", "--include",
               "b.h").stdout, "42\n")
+
+
+@host_only
+def test_imports(t):
+    t.write("tool/parts/a.bt", 'import "b.h";\nmacro size { sizeof(struct b) }\n')
+    t.write("tool/parts/b.h", "struct b { int x[3]; };\n")
+    t.write("tool/parts/c.bt", 'BEGIN { print("once"); }\n')
+    t.write("tool/parts/notes.txt", "no script")
+    script = t.write("tool/main.bt",
+                     'import "parts"; import "./parts/c.bt"; BEGIN { print(size!()); }')
+    equal(t.sdtrace("run", "-q", script).stdout, "once\n12\n")
+    (t.dir / "tool/parts").chmod(0o777)
+    assert "everyone may write" in t.sdtrace("run", script, status=1).stderr
+    t.write("add.bpf.c", "")
+    assert "no C compiler" in run(t, 'import "add.bpf.c";', status=1).stderr
+
+
+@host_only
+def test_flags_about_sdtrace_itself(t):
+    equal(t.sdtrace("run", "-V").stdout, t.sdtrace("--version").stdout)
+    equal(t.sdtrace("run", "--info").stdout, t.sdtrace("doctor").stdout)
+    equal(run(t, TICKS, "--no-feature", "kprobe_multi,uprobe_multi", "--dwarf-pid", 1, "--",
+              t.copy(SUBJECT)).stdout, "\n\n@: 45\n")
+    assert "not 'btf'" in run(t, TICKS, "--no-feature", "btf", status=2).stderr
+
+
+@host_only
+def test_tells_a_service_manager(t):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(t.dir / "notify"))
+        run(t, "BEGIN { }", env={"NOTIFY_SOCKET": t.dir / "notify"})
+        equal(manager.recv(64, socket.MSG_DONTWAIT), b"READY=1")
+
+
+@host_only
+def test_benchmarks(t):
+    script = """bench:short { @rounds++; print("hidden"); return; }
+                bench:long { @rounds++; } test:other { @rounds = 0; }"""
+    result, rounds = run(t, script, "--bench", "-f", "json").records
+    equal((result["type"], list(result["data"])), ("benchmark_result", ["short", "long"]))
+    equal(rounds["data"], {"@rounds": 100001})
+
+
+@cases(LINES)
+def test_statements(t, program):
+    """gcc puts the second statement of line 11 at its = sign, unless it optimises."""
+    column = 22 if program is LINES["-O0"] else 16
+    script = "".join(f'uprobe:./lines@lines.c:{place} {{ @["{place}"] = count(); }}\n'
+                     for place in ("4", "11", f"11:{column}"))
+    t.copy(program, into=".")
+    equal(run(t, script, "-f", "json", "-c", "./lines").records[0]["data"]["@"],
+          {"4": 6, "11": 1, f"11:{column}": 1})
+    for place in ("lines.c:1", "ines.c:4", "lines.c:11:3"):
+        assert "no statement starts there" in run(t, f"uprobe:./lines@{place} {{ }}", "-c",
+                                                  "./lines", status=1).stderr
+
+
+@host_only
+def test_settings_of_stacks(t):
+    def first_frame(settings):
+        script = f"config = {{ {settings} }} uprobe::ns::leaf {{ print(dw_ustack(1)); }}"
+        return run(t, script, "--", program).stdout.strip()
+    program = t.copy(MANGLED)
+    equal(first_frame(""), "ns::leaf(int)+0")
+    equal(first_frame("cpp_demangle = false"), "_ZN2ns4leafEi+0")
+    assert re.fullmatch(r"ns::leaf\(int\)\+0@.*mangled.cc:2", first_frame("show_debug_info = true"))
+    symbols = t.run("objdump", "-dF", program).stdout
+    offset = re.search(r"<_ZN2ns4leafEi> \(File Offset: (\w+)\):", symbols)[1]
+    equal(first_frame("stack_mode = build_id"), f"feed0123 {offset}")
+
+
+@guest_only
+def test_writes_to_the_target(t):
+    result = run(t, """
+        uprobe::integers {
+            $number = (uint32)7;
+            print((write_user(uaddr("long_text"), "ok", 3), write_user(uaddr("answer"), &$number, 4),
+                   write_user(8, "no", 1)));
+            _ = write_user(uaddr("answer"), (int8 *)8, 4);
+        }
+        usdt::subject:long_text { print((str(arg0), *uaddr("answer"))); }""",
+                 "--unsafe", "--", t.copy(SUBJECT))
+    equal(result.stdout, "(true, true, false)\n(ok, 7)\n")
 
 
 @host_only
@@ -155,6 +265,17 @@ def test_late_argument_gives_a_map_its_type(t, ending):
     equal(result.stdout, "late\n" if "for" in ending else "@seen[late, -7]: 1\n")
 
 
+@host_only
+def test_late_numbers_keep_their_types(t):
+    result = run(t, """usdt::plugin:wide { @big[arg0 | 1] = max(arg0); @real = arg1; exit(); }
+                       interval:1h { print(@big); clear(@big); }""",
+                 "--wait", "-d", "60s", "--", t.copy(LOADER))
+    equal(result.stdout, f"\n\n@big[{2**64 - 1}]: {2**64 - 1}\n@real: 2.5\n")
+    tracer = t.start_sdtrace("run", "-e", "plugin:wide(n, x) { @x = x; } END { print(@x + 1); }",
+                             "--wait", "--", t.copy(LOADER))
+    tracer.wait_for("give the argument's type in the probe's list").stop(signal.SIGINT, None)
+
+
 def test_own_signals_run_their_clauses(t):
     tracer = t.start_sdtrace("run", "-e", """
         self:signal:SIGUSR1 { printf("%s %d\\n", probe, ++@n); }
@@ -168,9 +289,9 @@ def test_own_signals_run_their_clauses(t):
 
 def test_parent_in_a_pid_namespace(t):
     result = t.run("unshare", "-pfm", "sh", "-c", 'mount -t proc proc /proc && exec "$@"', "sh",
-                   SDTRACE, "run", "-q", "-e", "usdt::subject:text { print(ppid); }", "--",
-                   t.copy(SUBJECT))
-    equal(result.stdout, "1\n")
+                   SDTRACE, "run", "-q", "-e", "usdt::subject:text { print((ppid, comm(1))); }",
+                   "--", t.copy(SUBJECT))
+    equal(result.stdout, "(1, sdtrace)\n")
 
 
 def test_series_loses_no_sample_under_threads(t):
@@ -346,12 +467,15 @@ def test_end_prints_100000_lines(t):
 
 
 @host_only
-def test_too_many_maps_on_one_probe(t):
+@cases({"plain": "", "crowded": "ustack, probe, func, signal_name(arg1), strlen(strerror(arg1))"})
+def test_too_many_maps_on_one_probe(t, others):
     def script(count):
-        return "".join(f"usdt::subject:text {{ @m{n}[arg1]++; }}\n" for n in range(count))
-    equal(run(t, script(52), "--", t.copy(SUBJECT)).stdout.count("[5]: 1"), 52)
-    refusal = run(t, script(53), "--", t.copy(SUBJECT), status=1).stderr
-    assert "stdin:1:" in refusal and "more than 52 maps" in refusal
+        return "".join(f"usdt::subject:text {{ @m{n}[arg1]++; }}\n" for n in range(count)) + \
+            f"usdt::subject:text {{ print(({others})); }}"
+    refusal = run(t, script(64), "--", t.copy(SUBJECT), status=1).stderr
+    room = int(re.search(r"stdin:1:.* use 64 maps with keys.* room for (\d+)", refusal)[1])
+    assert room >= (40 if others else 52)
+    equal(run(t, script(room), "--", t.copy(SUBJECT)).stdout.count("[5]: 1"), room)
 
 
 @host_only

@@ -1,8 +1,7 @@
 """The language, from the data files in scripts/. script_cases.py describes them."""
 
-import shutil
-
-from harness import Skip, cases, equal, host_only, unprivileged
+from harness import cases, equal, host_only, unprivileged
+from harness.machine import peer_command
 from script_cases import CASES, SUBJECT
 
 
@@ -43,9 +42,8 @@ def visible_lines(text):
 @host_only
 @cases({name: case for name, case in CASES.items() if case.is_as_bpftrace})
 def test_bpftrace_agrees(t, case):
-    if not shutil.which("bpftrace"):
-        raise Skip("bpftrace is not installed")
     t.copy(SUBJECT, into=".")
     t.write("test.bt", case.script)
-    result = t.run("bpftrace", "-q", *case.target, "test.bt", *case.arguments, env=case.env)
+    result = t.run(*peer_command("bpftrace"), "-q", *case.target, "test.bt", *case.arguments,
+                   env=case.env)
     equal(visible_lines(result.stdout), visible_lines(case.output), "bpftrace's output")

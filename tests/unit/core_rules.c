@@ -31,7 +31,7 @@ static bool converts(const struct type *from, const struct type *to)
 		return type_is_blob(from) || from->kind == TYPE_ARRAY ||
 		       (to->kind == TYPE_INET && from->size == 4);
 	if (!type_is_tuple(to))
-		return from->size == to->size;
+		return from->size == to->size || from->kind == TYPE_STRING;
 	for (size_t i = 0; i < to->member_count && from->member_count == to->member_count; i++) {
 		if (!converts(from->members[i].type, to->members[i].type))
 			return false;

@@ -121,7 +121,7 @@ TEST(types_of_expressions)
 	static const char *const rows[][2] = {
 		{ "arg0", "int64" },
 		{ "size * size", "int64" },
-		{ "big - 1", "uint64" },
+		{ "big - 1", "int64" },
 		{ "(uint32)arg0 + (uint8)arg0", "uint32" },
 		{ "pid - count", "int64" },
 		{ "-pid", "int64" },
@@ -186,7 +186,7 @@ TEST(types_of_maps)
 		  "(int64, string)", "uint64" },
 		{ "macro add(@to, k) { @to[k]++ } a:b { add(@m, comm) }", "string", "int64" },
 		{ "BEGIN { if ($1) { @m[comm] = 1 } } END { clear(@m) }", "string", "int64" },
-		{ "a:absent { @m[arg0] = str(arg1); @other[named] = 1 }", "int64", "string" },
+		{ "a:absent { @other[arg0] = 1; @m[pid] = str(arg1) }", "uint32", "string" },
 		{ "a:b { let $v; if (find(@m, 1, $v)) { print($v.0) } @m[2] = (1, 2) }", "int64",
 		  "(int64, int64)" },
 	};

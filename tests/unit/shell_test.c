@@ -26,8 +26,7 @@ static bool run(const char *pattern, const char *data, struct buffer *output)
 	shell_add_code(&command, pattern, place - pattern);
 	is_accepted = !shell_add_data(&command, data, strlen(data), &err);
 	shell_add_code(&command, place + 1, strlen(place + 1));
-	if (is_accepted)
-		CHECK_EQ(shell_run(&command, output, &errors, &err), 0);
+	is_accepted = is_accepted && !shell_run(&command, output, &errors, &err);
 	CHECK(access("ran", F_OK));
 	shell_command_free(&command);
 	buffer_free(&errors);
@@ -44,7 +43,8 @@ TEST(data_stays_one_word_in_any_quoting)
 		"printf %s \"$(printf %s '<@>')\"",
 		"printf %s \"`printf %s '<@>'`\"",
 		": \"it's\" \\' '\"' ${x} $((1)); (printf %s \"<@>\")",
-		"sh -c true; eval true && x=@; printf %s \"<$x>\"",
+		"true 2>&1 && x=@; printf %s \"<$x>\"",
+		": 'sh' \"let me eval\" . at; printf %s '<@>' | awk 1 | head -c -1",
 	};
 	struct buffer output = { 0 }, expected = { 0 };
 
@@ -63,8 +63,24 @@ TEST(data_stays_one_word_in_any_quoting)
 TEST(only_plain_words_go_where_they_are_parsed_again)
 {
 	static const char *const patterns[] = {
-		"eval echo @", "eval 2>&1 'echo @'", "sh -c 'echo @'",	"/bin/sh -ec \"echo @\"",
-		"echo $((@))", "echo ${x:-@}",	     "cat <<'E'\n@\nE",
+		"eval echo @",
+		"eval 2>&1 'echo @'",
+		"sh -c 'echo @'",
+		"/bin/sh -ec \"echo @\"",
+		"echo $((@))",
+		"echo ${x:-@}",
+		"cat <<'E'\n@\nE",
+		"echo echo @ | sh",
+		"echo echo @|/bin/sh -s",
+		"echo echo @ | env A=1 bash",
+		"x=@; eval echo $x",
+		"trap 'eval echo $x' EXIT; x=@",
+		"echo echo @ >f; sh f",
+		"echo echo @ >f; . ./f",
+		"s=sh; echo echo @ | $s",
+		"echo echo @ | 'sh'",
+		"echo @ | xargs -I{} sh -c 'echo {}'",
+		"awk 'BEGIN { print @ }'",
 	};
 	struct buffer output = { 0 };
 
