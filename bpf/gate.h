@@ -19,7 +19,9 @@ struct gate_state {
 	uint64_t failures;		  /* threads that went on without being served */
 	uint32_t hook_runs;		  /* the kernel has called scope_gate_mapping() */
 	uint32_t mm_offset, stack_offset; /* of task_struct.mm and mm_struct.start_stack */
-	uint32_t unused;
+	uint32_t is_stalled; /* a wait for lineage.c has timed out, and sdtrace has not looked since
+			      */
+	uint64_t lineage_timeout_ns;
 	uint64_t released[GATE_SLOTS]; /* the last ticket that was served, by its low bits */
 };
 

@@ -50,7 +50,8 @@ static __always_inline bool hold(const void *registers, uint64_t cookie, struct 
 	struct gate_arrival *arrival = bpf_ringbuf_reserve(&gate_ring, sizeof(*arrival), 0);
 
 	wait.ticket = __sync_fetch_and_add(&gate.tickets, 1) + 1;
-	wait.deadline = bpf_ktime_get_ns() + GATE_TIMEOUT_NS;
+	wait.deadline = bpf_ktime_get_ns() +
+			(wait.is_for_lineage ? gate.lineage_timeout_ns : GATE_TIMEOUT_NS);
 	if (arrival) {
 		arrival->ticket = wait.ticket;
 		arrival->cookie = cookie;
@@ -59,7 +60,10 @@ static __always_inline bool hold(const void *registers, uint64_t cookie, struct 
 		bpf_ringbuf_submit(arrival, BPF_RB_FORCE_WAKEUP);
 		bpf_loop(MOST_TURNS, take_turn, &wait, 0);
 	}
-	if (!is_released(&wait))
+	/* The scope's hooks tell whether anything comes of missing one of those. */
+	if (!is_released(&wait) && wait.is_for_lineage)
+		gate.is_stalled = 1;
+	else if (!is_released(&wait))
 		__sync_fetch_and_add(&gate.failures, 1);
 	return is_served(&wait);
 }
@@ -81,7 +85,8 @@ int scope_gate_lineage(void *context)
 	bool is_birth = cookie & GATE_COOKIE_BIRTH;
 	uint32_t flags;
 
-	if (!control.is_active || !scope.is_narrow || !known || !(known->flags & TASK_INSIDE))
+	if (!control.is_active || gate.is_stalled || !scope.is_narrow || !known ||
+	    !(known->flags & TASK_INSIDE))
 		return 0;
 	flags = known->flags | TASK_SETTLED;
 	if (is_birth && flags & TASK_DISINHERITED) {

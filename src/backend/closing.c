@@ -54,7 +54,7 @@ void close_in_parallel(struct descriptors *fds)
 {
 	struct closing closing = { .fds = fds };
 	pthread_t threads[MAX_THREADS];
-	size_t count = start_threads(&closing, threads);
+	size_t count = fds->count ? start_threads(&closing, threads) : 0;
 	struct timespec report = clock_span(clock_read(CLOCK_REALTIME) + SECOND_NS);
 
 	if (!count)
@@ -66,22 +66,6 @@ void close_in_parallel(struct descriptors *fds)
 			report.tv_sec += 2;
 		}
 	}
-	vec_free(fds);
-}
-
-static int close_each(void *context)
-{
-	const struct descriptors *fds = context;
-
-	vec_for_each(fd, fds)
-		close(*fd);
-	return 0;
-}
-
-void close_in_turn(struct descriptors *fds)
-{
-	if (fds->count)
-		shielded_call(close_each, fds);
 	vec_free(fds);
 }
 

@@ -11,8 +11,6 @@ struct descriptors {
 
 /* Shows progress when it is slow. Leaves the list empty. */
 void close_in_parallel(struct descriptors *fds);
-/* The same, for those that remove probes but do not wait. */
-void close_in_turn(struct descriptors *fds);
 
 /*
  * Leaves the closing to a short-lived child, which holds copies of `kept` and then calls `finish`.

@@ -20,8 +20,6 @@
 #include "backend/heirs.h"
 
 #define PAGE_OFFSETS 4096
-/* The kernel compares each new site with all of its event's, besides all that there are. */
-#define MOST_SITES_IN_EVENT 5000
 
 static void append_program(struct program *to, const struct program *from)
 {
@@ -180,9 +178,7 @@ static int define_file(struct events *events, const struct batch *batch, const s
 	int result = 0;
 
 	for (size_t i = 0; i < count && !result; i++) {
-		uint32_t rank = batch->lookup == COOKIE_OF_EVENT
-					? i
-					: i % ((count - 1) / MOST_SITES_IN_EVENT + 1);
+		uint32_t rank = batch->lookup == COOKIE_OF_EVENT ? i : 0;
 
 		if (batch->lookup == COOKIE_BY_PAGE_OFFSET)
 			rank = uses[taps[i].site->offset % PAGE_OFFSETS]++;
@@ -296,7 +292,7 @@ static int plant_in_scope(struct events *events, struct error *err)
 		if (event->state != STATE_PENDING)
 			continue;
 		if (result)
-			close_in_turn(&event->planters);
+			close_in_parallel(&event->planters);
 		else
 			event->state = STATE_ARMED;
 	}
@@ -344,7 +340,7 @@ static void close_own(struct defined_event *event, bool keeps_living)
 		else
 			vec_push(&fds, own->fd);
 	}
-	close_in_turn(&fds);
+	close_in_parallel(&fds);
 	event->own.count = kept;
 	event->own_limit = kept + kept / 4 + 4;
 }
@@ -389,7 +385,7 @@ static void disarm(struct events *events, struct defined_event *event, struct de
 {
 	close_own(event, false);
 	vec_free(&event->own);
-	close_in_turn(&event->planters);
+	close_in_parallel(&event->planters);
 	if (event->link >= 0)
 		vec_push(slow, event->link);
 	definitions_let_go(&events->definitions, event - events->all.items, slow);
@@ -429,7 +425,7 @@ void events_disarm(struct events *events, struct descriptors *slow)
 {
 	vec_for_each(event, &events->all)
 		disarm(events, event, slow);
-	close_in_turn(&events->markers);
+	close_in_parallel(&events->markers);
 }
 
 void events_release(struct events *events)

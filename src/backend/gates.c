@@ -211,7 +211,10 @@ int gates_serve(struct gates *gates, arrival_handler handle, void *context, stru
 {
 	struct service service = { gates, handle, context };
 
-	return gates->state ? ring_drain(&gates->ring, serve_one, &service, err) : 0;
+	if (!gates->state)
+		return 0;
+	gates->state->is_stalled = false;
+	return ring_drain(&gates->ring, serve_one, &service, err);
 }
 
 void gates_report(const struct gates *gates)

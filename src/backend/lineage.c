@@ -24,7 +24,11 @@
 #include <unistd.h>
 
 #include "backend/heirs.h"
+#include "base/clock.h"
 #include "base/cstring.h"
+
+/* How long a stalled sdtrace may keep a process that it did not start. */
+#define RUNNING_TARGET_TIMEOUT_NS (200 * MILLISECOND_NS)
 
 #define PRIVILEGE_DROPS "the kernel takes them from a process that changes privileges by exec"
 
@@ -112,6 +116,17 @@ static int add_all_gates(struct lineage *lineage, struct error *err)
 	return result < 0 ? result : add_birth_gates(lineage, err);
 }
 
+static int load_gates(struct lineage *lineage, struct error *err)
+{
+	int result = gates_load(lineage->gates, err);
+
+	if (lineage->gates->state)
+		lineage->gates->state->lineage_timeout_ns = lineage->scope->target->command
+								    ? GATE_TIMEOUT_NS
+								    : RUNNING_TARGET_TIMEOUT_NS;
+	return result;
+}
+
 /*
  * A gate is no place to stay for seconds, and links cannot be closed while a thread is in one. So
  * the COMMAND, which is our child, waits in a stop of ptrace: that too ends if sdtrace is killed.
@@ -171,26 +186,24 @@ int lineage_prepare(struct lineage *lineage, struct error *err)
 		result = add_all_gates(lineage, err);
 	else if (!kernel_has(lineage->gates->kernel, FEATURE_SEPARATE_CONTEXTS))
 		result = add_birth_gates(lineage, err);
-	return result ?: gates_load(lineage->gates, err);
-}
-
-static void tell_news(struct lineage *lineage, enum scope_news news)
-{
-	__atomic_fetch_or(&lineage->scope->state->news, news, __ATOMIC_SEQ_CST);
+	return result ?: load_gates(lineage, err);
 }
 
 int lineage_serve(struct lineage *lineage, const struct arrival *arrival, struct error *err)
 {
-	if (!lineage->scope->state->is_solo)
+	struct scope_state *state = lineage->scope->state;
+
+	if (!state->is_solo)
 		return links_settle(lineage->gates->links, arrival->tid, arrival->is_disinherited,
 				    err);
-	lineage->is_parking = lineage->is_parking || ask_to_park(lineage->scope->pid);
+	if (!lineage->is_parking && !state->living)
+		lineage->is_parking = ask_to_park(lineage->scope->pid);
 	if (!lineage->is_parking)
-		tell_news(lineage, NEWS_ESCAPE);
+		__atomic_fetch_or(&state->news, NEWS_ESCAPE, __ATOMIC_SEQ_CST);
 	return 0;
 }
 
-static int end_solo(struct lineage *lineage, struct error *err)
+static int end_solo(struct lineage *lineage, bool has_escaped, struct error *err)
 {
 	pid_t pid = lineage->scope->pid;
 	int signal_number = lineage->is_parking ? await_parking(pid) : 0;
@@ -199,11 +212,11 @@ static int end_solo(struct lineage *lineage, struct error *err)
 	lineage->scope->state->is_solo = false;
 	if (lineage->is_parking)
 		unpark(pid, signal_number);
-	else
+	lineage->is_parking = false;
+	if (has_escaped)
 		notice("process %d could not be held before it started a task or a program, so "
 		       "some hits may be missing or repeated",
 		       pid);
-	lineage->is_parking = false;
 	return result;
 }
 
@@ -235,7 +248,7 @@ int lineage_update(struct lineage *lineage, struct error *err)
 	int result = 0;
 
 	if (state->is_solo && (lineage->is_parking || news & NEWS_ESCAPE))
-		result = end_solo(lineage, err);
+		result = end_solo(lineage, news & NEWS_ESCAPE, err);
 	if (!result && state->has_second_generation)
 		result = widen_for_heirs(lineage, err);
 	if (!result && state->is_narrow && news & NEWS_DROP)
@@ -244,5 +257,5 @@ int lineage_update(struct lineage *lineage, struct error *err)
 	    lineage->scope->target->no_follow)
 		return result;
 	return add_all_gates(lineage, err)
-		       ?: gates_load(lineage->gates, err) ?: links_attach(lineage->gates->links, err);
+		       ?: load_gates(lineage, err) ?: links_attach(lineage->gates->links, err);
 }

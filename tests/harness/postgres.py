@@ -18,6 +18,8 @@ class Postgres:
             raise Skip("PostgreSQL is not installed")
         self.t, self.tools, self.folder = t, servers[-1].parent, t.folder()
         self.binary = Path(shutil.copy(servers[-1], self.folder))
+        # Beside probes in a shared file, sdtrace puts some in the C library.
+        shutil.copy(f"/usr/lib/{os.uname().machine}-linux-gnu/libc.so.6", self.folder)
         if os.geteuid() == 0:
             os.chown(self.folder, NOBODY, NOBODY)
         self.env = {"PGHOST": self.folder, "PGPORT": 5432, "PGUSER": "test",
@@ -30,7 +32,7 @@ class Postgres:
                     "autovacuum": "off", "shared_buffers": "16MB", **settings}
         self.server = t.start(self.binary, "-D", data,
                               *(f"--{name}={value}" for name, value in settings.items()),
-                              user=NOBODY, env=self.env)
+                              user=NOBODY, env={**self.env, "LD_LIBRARY_PATH": self.folder})
         self.pid = self.server.pid
         t.defer(self.server.stop, signal.SIGQUIT, None)
         self.server.wait_for("ready to accept connections")

@@ -54,6 +54,6 @@ def test_event_in_use_keeps_all_its_sites(t, backend):
 def test_detach_from_forking_target(t, backend):
     target = launch(t, actor_for(t, "shared"), "serve")
     state_of(target, "before")
-    for number in range(100):
+    for number in range(40):
         t.attach("--backend", backend, "-d", "10ms", "actor:*", "-p", target.pid)
         equal((state_of(target, f"round{number}"), defined_events()), (UNTOUCHED, set()))

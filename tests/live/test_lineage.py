@@ -5,8 +5,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from actors import PROBED, UNTOUCHED, expect_hits, launch, start, state_of
-from harness import (LIBC, Program, cases, equal, full_only, host_only, only_on, timeout,
+from actors import PLUGIN, PROBED, UNTOUCHED, expect_hits, launch, start, state_of
+from harness import (LIBC, NOBODY, Program, cases, equal, full_only, host_only, only_on, timeout,
                      wait_until)
 
 FILLERS = 1600
@@ -92,6 +92,35 @@ def test_privileged_exec_that_passed_no_gate(t):
     tracer.wait(0)
     expect_hits(tracer, 3)
     assert "every process" in tracer.stderr
+
+
+@host_only
+def test_stopped_sdtrace_does_not_hold_up_a_process(t):
+    actor, _ = shared(t)
+    target = t.start(actor, "say", "ready", "wait", *["spawn"] * 400, "say", "spawned", "wait",
+                     stdin=subprocess.PIPE, user=NOBODY).wait_for("ready")
+    tracer = t.start_attach("actor:hit", "-p", target.pid)
+    tracer.signal(signal.SIGSTOP)
+    target.send("\n").wait_for("spawned")
+    tracer.signal(signal.SIGCONT)
+    target.send("\n")
+    expect_hits(tracer.wait(0), 400)
+
+
+@host_only
+def test_daemon_keeps_its_probes_after_a_writer(t):
+    plugin = t.copy(PLUGIN)
+    actor, _ = shared(t)
+    launch(t, actor, "load", plugin, 0, "say", "ready", "wait").wait_for("ready")
+    target = launch(t, actor, "load", plugin, 0, "say", "ready", "wait", "daemon", "say", "orphan",
+                    "wait", "call", 7).wait_for("ready")
+    tracer = t.start_attach("plugin:hit", "-p", target.pid)
+    target.send("\n")
+    wait_until(lambda: "orphan" in target.stdout)
+    plugin.open("r+b").close()
+    tracer.wait_for("is unchanged")
+    target.send("\n")
+    expect_hits(tracer.wait(0), 1)
 
 
 @full_only

@@ -1,5 +1,6 @@
 """Whose hits count, and that everybody else is left alone."""
 
+import mmap
 import os
 import signal
 import subprocess
@@ -261,14 +262,23 @@ def test_cgroup(t):
 
 
 @host_only
-def test_postmaster(t):
+@cases(ROUTES)
+def test_postmaster(t, route):
     server = Postgres(t)
-    tracer = t.start_attach("postgresql:query__start(query:str)", "-p", server.pid)
+    session = t.start(server.tools / "psql", "-XAt", env=server.env, stdin=subprocess.PIPE)
+    session.send("SELECT 'open';\n").wait_for("open")
+    with server.binary.open("rb") as file, mmap.mmap(
+            file.fileno(), 0, mmap.MAP_PRIVATE,
+            mmap.PROT_READ | (mmap.PROT_EXEC if route == "shared" else 0)) as outside:
+        tracer = t.start_attach("postgresql:query__start(query:str)", "-p", server.pid)
+        equal(outside[:] == file.read(), route == "shared", "an outsider's code is as it was")
+    session.send("SELECT 'old';\n").wait_for("old")
     for number in range(5):
         server.psql(f"SELECT {number}")
     tracer.stop(signal.SIGINT, 0)
-    equal(tracer.args, [{"query": f"SELECT {number}"} for number in range(5)])
-    equal(len({event["pid"] for event in tracer.events}), 5)
+    equal([args["query"] for args in tracer.args],
+          ["SELECT 'old';", *(f"SELECT {number}" for number in range(5))])
+    equal(len({event["pid"] for event in tracer.events}), 6)
 
 
 @host_only
