@@ -108,6 +108,7 @@ int query_complete(struct query *query, const char *format, struct error *err)
 
 	if (!query->stack_frames)
 		query->stack_frames = DEFAULT_STACK_FRAMES;
+	query->has_string_limit = query->string_limit != 0;
 	if (!query->string_limit)
 		query->string_limit = DEFAULT_STRING_LIMIT;
 	if (!query->key_limit)

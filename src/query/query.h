@@ -53,6 +53,7 @@ struct query {
 	bool aggregates;  /* aggregates come out, and no events */
 	bool is_recorded; /* events also keep what `report` may need: addresses, goroutines */
 	uint32_t string_limit, key_limit;
+	bool has_string_limit; /* --max-string was given */
 };
 
 /* Adds the keys of a --count-by list. The names point into `list`, which this cuts up. */

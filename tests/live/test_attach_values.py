@@ -166,22 +166,29 @@ MORE_GENERATED = {str(seed): generated(seed, *BUILDS[seed % 16], ANY_OPERAND * (
                   for seed in range(100, 148)}
 
 
-def check_generated(t, program, expected):
-    path = t.copy(program)
+def is_beyond_reach(operand):
+    """The assembler drops local labels, and the kernel saves no vector registers."""
+    return any(mark in operand for mark in (".L", "xmm", "@v"))
+
+
+def check_generated_events(t, path, events, expected, may_be_unavailable):
     operands = {site["name"]: [argument["operand"] for argument in site["args"]]
                 for site in t.sdtrace("list", "-f", "json", path).records}
-    events = t.attach("t:*", "--", path).events
     equal([event["probe"] for event in events], [f"t:p{i}" for i in range(len(expected))])
     for event, arguments in zip(events, expected):
         equal(len(event["args"]), len(arguments))
         for (name, value), (kind, right), operand in zip(event["args"].items(), arguments,
                                                          operands[event["probe"][2:]]):
             if name in event.get("errors", ()):
-                # The assembler drops local labels, and the kernel saves no vector registers.
-                assert any(mark in operand for mark in (".L", "xmm", "@v")), (operand, event)
+                assert may_be_unavailable(operand), (operand, event)
                 equal(value, None)
             else:
                 equal(as_float32(value) if kind == "float" else value, right, f"{kind} {operand}")
+
+
+def check_generated(t, program, expected):
+    path = t.copy(program)
+    check_generated_events(t, path, t.attach("t:*", "--", path).events, expected, is_beyond_reach)
 
 
 @cases(GENERATED)

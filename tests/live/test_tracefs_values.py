@@ -1,11 +1,31 @@
 """The tracefs backend gives the values that the BPF backend gives, or marks them."""
 
-from harness import ARCH, Program, cases, equal, full_only, host_only, only_on
+import os
+import subprocess
+from pathlib import Path
+
+from harness import GUEST, Program, cases, equal, full_only, host_only, only_on
 from test_attach_values import (GENERATED, I386, KNOWN_VALUES, LAYOUTS, MIXED, MORE_GENERATED,
-                                SPELLED, STRINGS, TYPED, VALUES, listed, marked)
-from probe_generator import as_float32
+                                SPELLED, STRINGS, TYPED, VALUES, check_generated_events,
+                                is_beyond_reach, listed, marked)
 
 LIMITS = Program("tracefs/limits.c", flags="-O2 -g")
+FLOOD_THEN_LONG = Program(text="""
+    #include <poll.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #include <sys/sdt.h>
+    char text[4096] = "short";
+    int main(int count, char **words) {
+        struct pollfd input = { 0, POLLIN };
+        puts("ready"), fflush(stdout), getchar();
+        for (long left = atol(words[1]); left && !poll(&input, 1, 0); left--)
+            STAP_PROBE1(t, p, text);
+        for (memset(text, 'x', 2000);; poll(NULL, 0, 5))
+            STAP_PROBE1(t, p, text);
+    }""")
+WHOLE = ("x" * 2000, False, False)
 TRACEFS = ("--backend", "tracefs")
 SOME_GENERATED = {name: GENERATED[name] for name in ("0", "5", "any-operand")}
 OTHER_GENERATED = {name: case for name, case in {**GENERATED, **MORE_GENERATED}.items()
@@ -36,8 +56,8 @@ def inexpressible(operand):
     """Sums of two registers and thread-local values; and what no backend can read."""
     inside = operand.partition("[")[2] or operand.partition("(")[2]
     second = inside.partition(",")[2].strip()
-    return second[:1] in ("%", "x", "w") or any(
-        mark in operand for mark in ("%fs:", "tprel", ":lo12:", ".L", "xmm", "@v"))
+    return second[:1] in ("%", "x", "w") or is_beyond_reach(operand) or any(
+        mark in operand for mark in ("%fs:", "tprel", ":lo12:"))
 
 
 def check_known_values(t, program):
@@ -59,17 +79,7 @@ def test_file_layouts(t, program):
 
 def check_generated(t, program, expected):
     path = t.copy(program)
-    operands = {site["name"]: [argument["operand"] for argument in site["args"]]
-                for site in t.sdtrace("list", "-f", "json", path).records}
-    events = compare(t, "t:*", "--", path).events
-    equal(len(events), len(expected))
-    for event, arguments in zip(events, expected):
-        for (name, value), (kind, right), operand in zip(event["args"].items(), arguments,
-                                                         operands[event["probe"][2:]]):
-            if name in event.get("errors", ()):
-                assert inexpressible(operand), (operand, event)
-            else:
-                equal(as_float32(value) if kind == "float" else value, right, f"{kind} {operand}")
+    check_generated_events(t, path, compare(t, "t:*", "--", path).events, expected, inexpressible)
 
 
 @cases(SOME_GENERATED)
@@ -103,57 +113,62 @@ def test_a_failed_read_is_not_zero(t):
 
 
 def test_strings(t):
-    result = t.attach(*TRACEFS, "t:text(s:str)", "t:sized(s:str[n], n)", "--", t.copy(STRINGS))
-    strings = [marked(event) for event in result.events]
-    for text, is_error, is_cut in strings[3:6]:
-        assert set(text) == {"x"} and is_cut and not is_error
-    equal(strings[:3] + strings[6:], [
-        ('a\033[31mred\nline2\t"q"\\', False, False),
-        ("bad\ufffd\ufffd\ufffd", False, False),
-        ("café", False, False),
-        (None, False, False),
-        ("", False, False),
-        (None, True, False),
-        ("edge", False, False),
-
-        ("abc", False, False),
-        ("a\0b", False, False),
-        ("", False, False),
-        # aarch64 gives up on a word that ends in a bad page after its first byte.
-        ("last", False, False) if ARCH == "x86_64" else ("l", False, True),
-        ("last" if ARCH == "x86_64" else "l", False, True),
-        (None, False, False),
-    ])
+    compare(t, "t:text(s:str)", "t:sized(s:str[n], n)", "--", t.copy(STRINGS))
 
 
 @host_only
-def test_max_string(t):
-    compare(t, "--max-string", 4, "t:text(s:str)", "t:sized(s:str[2], n)", "--", t.copy(STRINGS))
+@cases([4, 63, 64, 1088, 4104, "64K"])
+def test_max_string(t, limit):
+    compare(t, "--max-string", limit, "t:text(s:str)", "t:sized(s:str[2], n)", "--",
+            t.copy(STRINGS))
 
 
-def test_limits_are_marked(t):
-    result = t.attach(*TRACEFS, "t:pair(a:str, b:str)", "t:bytes(s:buf[n], n)", "t:held(s:str)",
-                      "--", t.copy(LIMITS))
-    whole, bad_first, long_second, long_first, *rest = result.events
-    equal(whole["args"], {"a": "x" * 3000, "b": "after"})
-    equal((bad_first["args"], list(bad_first["errors"])), ({"a": None, "b": "after"}, ["a"]))
-    equal((long_second["args"]["a"], long_second["truncated"]), ("before", ["b"]))
-    equal((long_first["truncated"], long_first["args"]["b"]), (["a"], None))
-    assert "long string" in long_first["errors"]["b"]
-    equal([marked(event) for event in rest], [
+def test_edges_of_memory_and_of_records(t):
+    result = compare(t, "t:number(s)", "t:bytes(s:buf[n], n)", "t:held(s:str)",
+                     "t:pair(s:str, other:str)", "--", t.copy(LIMITS))
+    unreadable = (None, True, False)
+    equal([marked(event) for event in result.events], [
+        *[(0, False, False)] * 2, *[unreadable] * 7, (7 << 32, False, False),
+
         ("00000000", False, False),
         ("61000062", False, False),
-        ("78" * 1000, False, False),
-        (None, True, False),
-        (None, True, False),
-        ("00", False, True),
-        ("7800" + "78" * 254, False, True),
+        ("00" * 3000, False, False),
+        *[unreadable] * 3,
+        ("7800" + "78" * 4094, False, True),
 
-        ("held", False, False),
-        ("", False, False),
-        (None, False, False),
-        (None, True, False),
+        ("held", False, False), ("", False, False), (None, False, False), *[unreadable] * 2,
+
+        unreadable,
+        ("", True, False),
+        *[("x" * length, False, False)
+          for length in (63, 64, 1087, 1088, 2040, 4060, 4092, 4095, 4096)],
+        ("x" * 4096, False, True),
     ])
+    if GUEST:
+        equal(Path("/proc/sys/kernel/tainted").read_text(), "0\n", "the kernel warned")
+
+
+@host_only
+def test_long_strings_after_a_flood_are_soon_whole(t):
+    target = t.start(t.copy(FLOOD_THEN_LONG), 10**12, stdin=subprocess.PIPE).wait_for("ready")
+    tracer = t.start_attach(*TRACEFS, "t:p(s:str)", "--grep", "x", "-p", target.pid)
+    descriptors = len(os.listdir(f"/proc/{tracer.pid}/fd"))
+    target.send()
+    tracer.wait_until(lambda: len(os.listdir(f"/proc/{tracer.pid}/fd")) < descriptors,
+                      "the end of the long fetches")
+    target.send()
+    tracer.wait_until(lambda: WHOLE in map(marked, tracer.events), "a whole string")
+    text, _, is_cut = marked(tracer.stop().events[0])
+    assert is_cut and WHOLE[0].startswith(text) and "--max-string" in tracer.stderr
+
+
+@host_only
+def test_a_given_limit_holds_after_a_flood(t):
+    target = t.start(t.copy(FLOOD_THEN_LONG), 12000, stdin=subprocess.PIPE).wait_for("ready")
+    tracer = t.start_attach(*TRACEFS, "t:p(s:str)", "--grep", "x", "--max-string", "4K",
+                            "--buffer-size", "128M", "-p", target.pid)
+    target.send()
+    equal(marked(tracer.wait_events(1).events[0]), WHOLE)
 
 
 def test_functions_in_a_path_with_spaces(t):

@@ -2,27 +2,34 @@
 #pragma once
 
 #include "backend/closing.h"
-#include "backend/kernel.h"
+#include "backend/scope.h"
 #include "backend/tracefs/formats.h"
 #include "backend/tracefs/samples.h"
 #include "base/table.h"
-#include "target/target.h"
 
-/* Set the first four. */
+/* What is open on one format. */
+struct armed {
+	struct descriptors samplers; /* one for each thread and CPU */
+	struct descriptors planters; /* never enabled */
+	bool is_off;
+};
+
+/* Set the first three; of the scope, the target and the pid. */
 struct arming {
-	const struct target_options *target;
-	pid_t pid; /* the -p process or the held COMMAND, or 0 */
-	const struct formats *formats;
+	struct scope scope;
+	struct formats *formats;
 	const struct samples *samples;
 
 	struct kernel kernel;
-	struct descriptors samplers; /* one for each event, thread and CPU */
-	struct descriptors others;
+	struct armed *armed;	   /* for each format */
+	struct descriptors faults; /* one for each thread and CPU */
+	struct descriptors markers;
 	struct table first_threads;
 	enum {
 		PROBES_ARE_SAFE,
-		PROBES_NEED_WATCHING, /* see arming.c */
+		PROBES_NEED_WATCHING, /* see heirs_keep_apart() */
 		PROBES_ARE_AT_RISK,
+		PROBES_ARE_EVERYWHERE,
 	} safety;
 	bool has_risky_exit;
 	uint64_t risk_ended_ns; /* records come late, so an exit before this may yet be heard of */
@@ -34,6 +41,10 @@ int arming_start(struct arming *arming, struct error *err);
 /* Give it each task record, and call arming_update() after them. */
 void arming_note_task(struct arming *arming, const struct task_record *record);
 int arming_update(struct arming *arming, struct error *err);
+
+/* Gives up a format's descriptors, for the caller to close; and opens new ones. */
+void arming_drop(struct arming *arming, size_t format, struct descriptors *fds);
+int arming_restore(struct arming *arming, size_t format, struct error *err);
 
 /* Whether any thread that has the events still runs. */
 bool arming_has_threads(const struct arming *arming);

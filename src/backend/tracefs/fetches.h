@@ -1,19 +1,31 @@
 /* What the kernel is asked to fetch at one site, and how those fields make the site's values. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/memory.h"
 #include "target/site.h"
 
-/* The kernel fills in the strings in this order, from one budget: see values.c. */
+#define MAX_VALUES (MAX_ARGUMENTS + 1)
+
+/* The bytes at a pointer come in pieces: a head in the hit's own record, and tails in others. */
+enum piece_kind {
+	PIECE_HEAD,
+	PIECE_NEAR, /* from the start again, which ties it to its head */
+	PIECE_FAR,  /* as many as the limit on strings takes */
+	PIECE_KIND_COUNT,
+};
+
+#define HEAD_SIZE 64
+#define NEAR_SIZE 1088
+#define FAR_SIZE 3024 /* a record holds 3072 bytes */
+
 enum field_class {
 	FIELD_8,
 	FIELD_16,
 	FIELD_32,
 	FIELD_64,
-	FIELD_ARRAY,	  /* the first bytes at a pointer */
-	FIELD_WITNESS,	  /* a string that shows whether a number's memory could be read */
-	FIELD_STRING,	  /* ends with a NUL */
-	FIELD_OPEN_ENDED, /* the same at a counted buffer, which need not hold any */
+	FIELD_WITNESS, /* a second read of a number in memory: see faults.c */
+	FIELD_HEAD,
 	FIELD_CLASS_COUNT,
 };
 
@@ -25,15 +37,15 @@ struct field {
 
 struct number_fetch {
 	const struct operand *operand;
-	struct field base, index;     /* of a value that is computed from registers */
-	struct field memory, witness; /* of one in memory */
+	struct field base, index; /* of its value or its address */
+	struct field memory;
 };
 
 struct argument_fetch {
 	const struct argument *argument;
 	const char *unavailable; /* or NULL */
 	struct number_fetch number;
-	struct field string, array;
+	struct field head;
 };
 
 struct site_fetch {
@@ -41,7 +53,6 @@ struct site_fetch {
 	struct argument_fetch *arguments; /* then the return value */
 	size_t count;
 	struct field task;
-	uint32_t array_size; /* in bytes, a multiple of 8 */
 	struct {
 		const char **items; /* FETCH, without a type */
 		uint8_t count;
@@ -49,3 +60,13 @@ struct site_fetch {
 };
 
 void site_fetch_init(struct site_fetch *fetch, const struct site *site, struct arena *arena);
+
+/* Whether a length is given, and a NUL is a byte like any other. */
+bool argument_is_counted(const struct argument *argument);
+
+/* How many bytes at an argument's pointer can matter; 0 if it has no head. */
+uint32_t argument_fetch_reach(const struct argument_fetch *fetch, uint32_t string_limit);
+
+/* Appends the FETCH of the memory at `distance` from a pointer. False if there can be none. */
+bool fetch_add_pointee(struct buffer *out, const struct site *site, const struct operand *pointer,
+		       uint32_t distance);

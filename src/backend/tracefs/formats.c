@@ -12,107 +12,164 @@
 #include <unistd.h>
 
 #define MAX_FORMAT_SIZE (1 << 20)
+#define MAX_ARRAY_LENGTH 64
+#define WORD ((uint32_t)sizeof(uint64_t))
+
+_Static_assert(HEAD_SIZE == 8 * WORD, "the type of a head");
 
 static const struct {
 	char letter;
-	const char *type, *filler;
+	uint8_t size;
+	const char *type;
 } classes[FIELD_CLASS_COUNT] = {
-	[FIELD_8] = { 'b', "x8", "\\0" },
-	[FIELD_16] = { 'h', "x16", "\\0" },
-	[FIELD_32] = { 'w', "x32", "\\0" },
-	[FIELD_64] = { 'q', "x64", "\\0" },
-	[FIELD_ARRAY] = { 'a', "x64", NULL },
-	[FIELD_WITNESS] = { 'r', "string", "$comm" },
-	[FIELD_STRING] = { 's', "string", "$comm" },
-	[FIELD_OPEN_ENDED] = { 't', "string", "$comm" },
+	[FIELD_8] = { 'b', 1, "x8" },	     [FIELD_16] = { 'h', 2, "x16" },
+	[FIELD_32] = { 'w', 4, "x32" },	     [FIELD_64] = { 'q', 8, "x64" },
+	[FIELD_WITNESS] = { 'r', 8, "x64" }, [FIELD_HEAD] = { 'a', HEAD_SIZE, "x64[8]" },
 };
 
-static bool can_share(const struct site_fetch *a, const struct site_fetch *b)
+/* Nothing can fill an array for free. */
+static bool can_share(const struct record_format *format, enum piece_kind kind,
+		      const struct site_fetch *fetch)
 {
-	return a->site->uses_trampoline == b->site->uses_trampoline &&
-	       a->site->is_silent == b->site->is_silent && a->array_size == b->array_size &&
-	       a->fields[FIELD_ARRAY].count == b->fields[FIELD_ARRAY].count;
+	const struct site *first = formats_first_site(format);
+
+	return format->kind == kind && first->uses_trampoline == fetch->site->uses_trampoline &&
+	       first->is_silent == fetch->site->is_silent &&
+	       (kind != PIECE_HEAD ||
+		format->counts[FIELD_HEAD] == fetch->fields[FIELD_HEAD].count);
 }
 
-static struct record_format *format_for(struct formats *formats, const struct site_fetch *fetch)
+static struct record_format *add_line(struct formats *formats, enum piece_kind kind,
+				      struct format_line line)
 {
-	vec_for_each(format, &formats->all)
-		if (can_share(format->first, fetch))
-			return format;
-	definitions_new_event(&formats->definitions);
-	vec_push(&formats->all, { .first = fetch });
-	return vec_last(&formats->all);
+	size_t at = 0;
+
+	while (at < formats->all.count && !can_share(&formats->all.items[at], kind, line.fetch))
+		at++;
+	if (at == formats->all.count)
+		vec_push(&formats->all, { .kind = kind });
+	vec_push(&formats->all.items[at].lines, line);
+	return &formats->all.items[at];
 }
 
-static void make_room(struct record_format *format, const struct site_fetch *fetch)
+static void plan_hit(struct formats *formats, const struct site_fetch *fetch)
 {
-	format->site_count++;
+	struct record_format *format =
+		add_line(formats, PIECE_HEAD, (struct format_line){ .fetch = fetch });
+
 	for (int class = 0; class < FIELD_CLASS_COUNT; class ++)
 		if (format->counts[class] < fetch->fields[class].count)
 			format->counts[class] = fetch->fields[class].count;
+	formats->reads_memory |= format->counts[FIELD_WITNESS] || format->counts[FIELD_HEAD];
 }
 
-static bool has_strings(const struct record_format *format)
+static void plan_tails(struct formats *formats, const struct site_fetch *fetch, uint8_t value)
 {
-	return format->counts[FIELD_WITNESS] || format->counts[FIELD_STRING] ||
-	       format->counts[FIELD_OPEN_ENDED];
-}
+	const struct argument_fetch *argument = &fetch->arguments[value];
+	uint32_t reach = argument_fetch_reach(argument, formats->string_limit);
+	struct buffer last = { 0 };
 
-static void write_fields(const struct record_format *format, const struct site_fetch *fetch,
-			 size_t number, struct buffer *out)
-{
-	if (format->site_count > 1)
-		buffer_printf(out, "site=\\%zu:u32 ", number);
-	buffer_add_text(out, "name=$comm:string");
-	for (int class = 0; class < FIELD_CLASS_COUNT; class ++) {
-		for (int i = 0; i < format->counts[class]; i++) {
-			buffer_printf(out, " %c%d=%s:%s", classes[class].letter, i,
-				      i < fetch->fields[class].count ? fetch->fields[class].items[i]
-								     : classes[class].filler,
-				      classes[class].type);
-			if (class == FIELD_ARRAY)
-				buffer_printf(out, "[%u]", fetch->array_size / 8);
-		}
+	if (reach > HEAD_SIZE &&
+	    fetch_add_pointee(&last, fetch->site, argument->number.operand, reach + FAR_SIZE)) {
+		add_line(formats, PIECE_NEAR, (struct format_line){ fetch, value, 0 });
+		for (uint32_t start = NEAR_SIZE; start < reach; start += FAR_SIZE)
+			add_line(formats, PIECE_FAR, (struct format_line){ fetch, value, start });
 	}
-	if (has_strings(format))
-		buffer_add_text(out, " end=$comm:string");
+	buffer_free(&last);
 }
 
-static bool locate(struct tep_event *event, const char *name, struct record_format *format,
-		   uint16_t *offset)
+void formats_plan(struct formats *formats, const struct sites *sites, uint32_t string_limit)
+{
+	formats->string_limit = string_limit;
+	vec_for_each(site, sites) {
+		vec_push(&formats->sites, { 0 });
+		site_fetch_init(vec_last(&formats->sites), *site, &formats->arena);
+	}
+	vec_for_each(fetch, &formats->sites)
+		plan_hit(formats, fetch);
+	vec_for_each(fetch, &formats->sites)
+		for (size_t i = 0; i < fetch->count; i++)
+			plan_tails(formats, fetch, i);
+}
+
+static void write_hit(const struct record_format *format, const struct site_fetch *fetch,
+		      struct buffer *out)
+{
+	for (int class = 0; class < FIELD_CLASS_COUNT; class ++)
+		for (int i = 0; i < format->counts[class]; i++)
+			buffer_printf(out, "%c%d=%s:%s ", classes[class].letter, i,
+				      i < fetch->fields[class].count ? fetch->fields[class].items[i]
+								     : "\\0",
+				      classes[class].type);
+	buffer_add_text(out, "name=$comm:string");
+}
+
+/* The kernel packs fields, so these arrays read as one. */
+static void write_tail(enum piece_kind kind, const struct format_line *line, struct buffer *out)
+{
+	const struct operand *pointer = line->fetch->arguments[line->value].number.operand;
+
+	for (uint32_t at = 0, count, unit; at < tail_size(kind); at += count * unit) {
+		unit = BYTEWISE_SIZE && kind == PIECE_NEAR && !at ? 1 : WORD;
+		count = (tail_size(kind) - at) / unit;
+		if (count > MAX_ARRAY_LENGTH)
+			count = MAX_ARRAY_LENGTH;
+		buffer_printf(out, "t%u=", at);
+		fetch_add_pointee(out, line->fetch->site, pointer, line->start + at);
+		buffer_printf(out, ":x%u[%u] ", 8 * unit, count);
+	}
+}
+
+void formats_write_line(const struct record_format *format, size_t line, struct buffer *out)
+{
+	if (format->lines.count > 1)
+		buffer_printf(out, "line=\\%zu:u32 ", line);
+	if (format->kind == PIECE_HEAD)
+		write_hit(format, format->lines.items[line].fetch, out);
+	else
+		write_tail(format->kind, &format->lines.items[line], out);
+}
+
+static bool locate(struct tep_event *event, const char *name, uint32_t size,
+		   struct record_format *format, uint16_t *offset)
 {
 	const struct tep_format_field *field = tep_find_field(event, name);
 
-	if (!field)
+	if (!field || field->offset < 0 || field->offset > UINT16_MAX)
 		return false;
 	*offset = field->offset;
-	if (format->fixed_size < (uint32_t)(field->offset + field->size))
-		format->fixed_size = field->offset + field->size;
+	if (format->fixed_size < *offset + size)
+		format->fixed_size = *offset + size;
 	return true;
 }
 
 static bool locate_all(struct tep_event *event, struct record_format *format)
 {
-	const char *pc = format->first->site->uses_trampoline ? "__probe_func" : "__probe_ip";
-	bool is_complete =
-		locate(event, pc, format, &format->pc) &&
-		(format->site_count == 1 || locate(event, "site", format, &format->site)) &&
-		locate(event, "name", format, &format->comm) &&
-		(!has_strings(format) || locate(event, "end", format, &format->end));
+	bool is_return = formats_first_site(format)->uses_trampoline;
+	bool is_complete = locate(event, is_return ? "__probe_ret_ip" : "__probe_ip", WORD, format,
+				  &format->pc) &&
+			   locate(event, is_return ? "__probe_func" : "__probe_ip", WORD, format,
+				  &format->site) &&
+			   (format->lines.count == 1 ||
+			    locate(event, "line", sizeof(uint32_t), format, &format->line));
 
+	format->id = event->id;
+	if (format->kind != PIECE_HEAD)
+		return is_complete &&
+		       locate(event, "t0", tail_size(format->kind), format, &format->tail);
 	for (int class = 0; class < FIELD_CLASS_COUNT; class ++) {
 		for (int i = 0; i < format->counts[class]; i++) {
 			char name[16];
 
 			snprintf(name, sizeof(name), "%c%d", classes[class].letter, i);
-			is_complete &= locate(event, name, format, &format->fields[class][i]);
+			is_complete &= locate(event, name, classes[class].size, format,
+					      &format->fields[class][i]);
 		}
 	}
-	format->id = event->id;
-	return is_complete;
+	return is_complete && locate(event, "name", sizeof(uint32_t), format, &format->comm);
 }
 
-static bool parse_format(struct buffer *text, const char *group, struct record_format *format)
+bool formats_parse(struct record_format *format, struct buffer *text)
 {
 	struct tep_handle *tep = tep_alloc();
 	struct tep_event *event = NULL;
@@ -120,7 +177,7 @@ static bool parse_format(struct buffer *text, const char *group, struct record_f
 
 	if (!tep)
 		out_of_memory();
-	is_understood = !tep_parse_format(tep, &event, text->data, text->length, group) &&
+	is_understood = !tep_parse_format(tep, &event, text->data, text->length, "sdtrace") &&
 			locate_all(event, format);
 	tep_free(tep);
 	return is_understood;
@@ -140,55 +197,47 @@ static int read_format(struct formats *formats, struct record_format *format, st
 		return error_from_errno(err, "cannot open tracefs's %s", path);
 	result = buffer_read(&text, fd, MAX_FORMAT_SIZE);
 	close(fd);
-	if (result || !parse_format(&text, definitions->group, format))
+	if (result || !formats_parse(format, &text))
 		result = error_set(err, EPROTO,
 				   "cannot make sense of tracefs's %s; use --backend bpf", path);
 	buffer_free(&text);
 	return result;
 }
 
-static int define_sites(struct formats *formats, struct error *err)
+static int define_format(struct formats *formats, struct record_format *format, struct error *err)
 {
+	uint32_t event = definitions_new_event(&formats->definitions);
 	struct buffer fields = { 0 };
 	int result = 0;
 
-	for (size_t i = 0; i < formats->sites.count && !result; i++) {
-		const struct site_fetch *fetch = &formats->sites.items[i];
-		const struct record_format *format = format_for(formats, fetch);
-
+	for (size_t i = 0; i < format->lines.count && !result; i++) {
 		fields.length = 0;
-		write_fields(format, fetch, i, &fields);
-		result = definitions_add(&formats->definitions, format - formats->all.items,
-					 fetch->site, buffer_text(&fields), err);
+		formats_write_line(format, i, &fields);
+		result = definitions_add(&formats->definitions, event,
+					 format->lines.items[i].fetch->site, buffer_text(&fields),
+					 err);
 	}
 	buffer_free(&fields);
-	return result;
+	if (!result)
+		result = read_format(formats, format, err);
+	return result ? result : definitions_hold(&formats->definitions, event, err);
 }
 
-int formats_define(struct formats *formats, const struct sites *sites, struct error *err)
+/* At a site the kernel serves the latest event first, so tails come before their hit. */
+int formats_define(struct formats *formats, struct error *err)
 {
 	int result = definitions_open(&formats->definitions, err);
 
-	if (result)
-		return result;
-	vec_for_each(site, sites) {
-		vec_push(&formats->sites, { 0 });
-		site_fetch_init(vec_last(&formats->sites), *site, &formats->arena);
-	}
-	vec_for_each(fetch, &formats->sites)
-		make_room(format_for(formats, fetch), fetch);
-	result = define_sites(formats, err);
-	for (size_t i = 0; i < formats->all.count && !result; i++) {
-		result = read_format(formats, &formats->all.items[i], err);
-		if (!result)
-			result = definitions_hold(&formats->definitions, i, err);
-	}
+	for (size_t i = 0; i < formats->all.count && !result; i++)
+		result = define_format(formats, &formats->all.items[i], err);
 	return result;
 }
 
 void formats_release(struct formats *formats)
 {
 	definitions_close(&formats->definitions);
+	vec_for_each(format, &formats->all)
+		vec_free(&format->lines);
 	vec_free(&formats->sites);
 	vec_free(&formats->all);
 	arena_free(&formats->arena);
@@ -196,22 +245,20 @@ void formats_release(struct formats *formats)
 
 bool formats_identify(const struct formats *formats, struct raw_record *record)
 {
-	uint32_t number;
-	uint16_t id;
-
-	if (record->size < sizeof(id))
+	if (record->size < sizeof(uint16_t))
 		return false;
-	memcpy(&id, record->bytes, sizeof(id));
 	vec_for_each(format, &formats->all) {
-		if (format->id != id || record->size < format->fixed_size)
+		uint32_t line = 0;
+
+		if (format->id != (int)record_load(record, 0, sizeof(uint16_t)) ||
+		    record->size < format->fixed_size)
 			continue;
-		number = format->first - formats->sites.items;
-		if (format->site_count > 1)
-			memcpy(&number, record->bytes + format->site, sizeof(number));
-		if (number >= formats->sites.count)
+		if (format->lines.count > 1)
+			line = record_load(record, format->line, sizeof(line));
+		if (line >= format->lines.count)
 			return false;
 		record->format = format;
-		record->fetch = &formats->sites.items[number];
+		record->line = &format->lines.items[line];
 		return true;
 	}
 	return false;

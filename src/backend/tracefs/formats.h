@@ -4,40 +4,83 @@
 #include "backend/definitions.h"
 #include "backend/tracefs/fetches.h"
 
-#define MAX_FIELDS_OF_A_CLASS (2 * (MAX_ARGUMENTS + 1) + 1)
+#define MAX_FIELDS_OF_A_CLASS (2 * MAX_VALUES + 1)
+
+/* One line of uprobe_events: a site's hit, or one tail of one of its values. */
+struct format_line {
+	const struct site_fetch *fetch;
+	uint8_t value;
+	uint32_t start; /* of the tail, from the pointer */
+};
 
 struct record_format {
-	const struct site_fetch *first; /* stands for all its sites */
-	int id;				/* in tracefs */
-	size_t site_count;		/* records name their site only if there are several */
+	enum piece_kind kind;
+	VEC(struct format_line) lines; /* records name theirs only if there are several */
+	int id;			       /* in tracefs */
 	uint8_t counts[FIELD_CLASS_COUNT];
 
-	/* Offsets in a record. `end` is 0 if comm is the only string. */
+	/* Offsets in a record. The thread is at `pc`; `site` is where the site is in its memory. */
 	uint16_t fields[FIELD_CLASS_COUNT][MAX_FIELDS_OF_A_CLASS];
-	uint16_t pc, site, comm, end;
+	uint16_t pc, site, line, comm, tail;
 	uint32_t fixed_size;
 };
 
 /* Zeroed is empty. */
 struct formats {
 	struct definitions definitions;
-	VEC(struct site_fetch) sites; /* by the number in their records */
-	VEC(struct record_format) all;
+	VEC(struct site_fetch) sites;
+	VEC(struct record_format) all; /* by their numbers in the definitions; tails come last */
+	uint32_t string_limit;
+	bool reads_memory;
 	struct arena arena;
 };
 
-/* Defines the events, disabled. Borrows the sites. Release the formats either way. */
-int formats_define(struct formats *formats, const struct sites *sites, struct error *err);
+/* Decides on the events and their fields. Borrows the sites. */
+void formats_plan(struct formats *formats, const struct sites *sites, uint32_t string_limit);
+/* Defines them, disabled. */
+int formats_define(struct formats *formats, struct error *err);
 /* No perf event may be open on them any more. */
 void formats_release(struct formats *formats);
+
+static inline const struct site *formats_first_site(const struct record_format *format)
+{
+	return format->lines.items[0].fetch->site;
+}
+
+/* Appends a line's fetch args. */
+void formats_write_line(const struct record_format *format, size_t line, struct buffer *out);
+/* Takes the id and the offsets from the text of the event's `format` file, if that has them all. */
+bool formats_parse(struct record_format *format, struct buffer *text);
 
 /* A record as the kernel wrote it. */
 struct raw_record {
 	const uint8_t *bytes;
 	uint32_t size;
 	const struct record_format *format;
-	const struct site_fetch *fetch;
+	const struct format_line *line;
 };
 
-/* Fills in the format and the site from the bytes. False if they are none of ours. */
+/* Fills in the format and the line from the bytes. False if they are none of ours. */
 bool formats_identify(const struct formats *formats, struct raw_record *record);
+
+/* A field at one of the format's offsets. Both architectures that we attach on are little-endian.
+ */
+static inline uint64_t record_load(const struct raw_record *record, uint16_t offset, size_t size)
+{
+	uint64_t bits = 0;
+
+	memcpy(&bits, record->bytes + offset, size);
+	return bits;
+}
+
+static inline uint32_t tail_size(enum piece_kind kind)
+{
+	return kind == PIECE_NEAR ? NEAR_SIZE : FAR_SIZE;
+}
+
+/* The start of a near tail that is fetched byte by byte: aarch64 gives up on a word too early. */
+#ifdef __aarch64__
+#define BYTEWISE_SIZE HEAD_SIZE
+#else
+#define BYTEWISE_SIZE 0
+#endif

@@ -14,13 +14,9 @@
 #define LEAST_FOR_A_CPU (16 << 10) /* holds the largest record */
 #define MOST_BEFORE_A_WAKEUP (1 << 20)
 
-struct lost_record {
-	struct perf_event_header header;
-	uint64_t event_id, count;
-};
-
 void samples_prepare(struct perf_event_attr *attr)
 {
+	attr->sample_id_all = 1;
 	attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
 }
@@ -122,6 +118,8 @@ static bool is_due(struct cpu_samples *cpu, uint64_t until_ns)
 		cpu->next_time_ns = ((const struct sample_record *)record)->time_ns;
 	else if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT)
 		cpu->next_time_ns = ((const struct task_record *)record)->time_ns;
+	else if (record->type == PERF_RECORD_LOST)
+		cpu->next_time_ns = ((const struct lost_record *)record)->time_ns;
 	return cpu->next_time_ns <= until_ns;
 }
 
@@ -142,20 +140,22 @@ static void sift_down(struct samples *samples, size_t at)
 	}
 }
 
-/*
- * A thread that was born while sdtrace attached may have an event twice: inherited, and of its own.
- * Both then write each hit, one straight after the other.
- */
-static bool is_repeat(struct cpu_samples *cpu, const struct sample_record *sample)
+/* A repeat comes straight after its original. No format has the id 0, which stands for faults. */
+static bool is_repeat(struct cpu_samples *cpu, const struct perf_event_header *record)
 {
+	const struct sample_record *sample = (const struct sample_record *)record;
 	__typeof__(cpu->latest) *latest = &cpu->latest;
-	uint16_t format;
+	uint64_t event_id = sample->event_id;
+	uint16_t format = 0;
 
-	memcpy(&format, sample->bytes, sizeof(format));
+	if (record_is_fault(record))
+		event_id = ((const struct fault_record *)record)->event_id;
+	else
+		memcpy(&format, sample->bytes, sizeof(format));
 	if (sample->tid == latest->tid && format == latest->format &&
-	    sample->event_id != latest->event_id && sample->time_ns - latest->time_ns < SECOND_NS)
+	    event_id != latest->event_id && sample->time_ns - latest->time_ns < SECOND_NS)
 		return true;
-	*latest = (__typeof__(*latest)){ sample->time_ns, sample->event_id, sample->tid, format };
+	*latest = (__typeof__(*latest)){ sample->time_ns, event_id, sample->tid, format };
 	return false;
 }
 
@@ -165,20 +165,6 @@ static void forget_thread(struct samples *samples, uint32_t tid)
 	vec_for_each(cpu, &samples->cpus)
 		if (cpu->latest.tid == tid)
 			cpu->latest.tid = 0;
-}
-
-static bool is_wanted(struct samples *samples, struct cpu_samples *cpu,
-		      const struct perf_event_header *record)
-{
-	if (record->type == PERF_RECORD_SAMPLE) {
-		samples->taken++;
-		return !is_repeat(cpu, (const struct sample_record *)record);
-	}
-	if (record->type == PERF_RECORD_EXIT)
-		forget_thread(samples, ((const struct task_record *)record)->tid);
-	if (record->type == PERF_RECORD_LOST)
-		samples->reported_lost += ((const struct lost_record *)record)->count;
-	return record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT;
 }
 
 int samples_drain(struct samples *samples, uint64_t until_ns, record_handler handle, void *context,
@@ -199,8 +185,10 @@ int samples_drain(struct samples *samples, uint64_t until_ns, record_handler han
 		const struct perf_event_header *record = next_record(cpu);
 
 		cpu->next += record->size;
-		if (is_wanted(samples, cpu, record))
-			result = handle(context, record, err);
+		if (record->type == PERF_RECORD_EXIT)
+			forget_thread(samples, ((const struct task_record *)record)->tid);
+		result = handle(context, record,
+				record->type == PERF_RECORD_SAMPLE && is_repeat(cpu, record), err);
 		if (!is_due(cpu, until_ns))
 			samples->heap.items[0] = samples->heap.items[--samples->heap.count];
 		sift_down(samples, 0);

@@ -20,6 +20,30 @@ struct sample_record {
 	uint8_t bytes[];
 };
 
+/* A page fault that the kernel took on a thread's behalf. */
+#define FAULT_FIELDS                                                              \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | \
+	 PERF_SAMPLE_REGS_USER)
+
+struct fault_record {
+	struct perf_event_header header;
+	uint32_t pid, tid;
+	uint64_t time_ns, address, event_id, abi, pc;
+};
+
+/* Of the two kinds of PERF_RECORD_SAMPLE. */
+static inline bool record_is_fault(const struct perf_event_header *record)
+{
+	return (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
+
+struct lost_record {
+	struct perf_event_header header;
+	uint64_t lost_event_id, count;
+	uint32_t pid, tid;
+	uint64_t time_ns;
+};
+
 /* PERF_RECORD_FORK and PERF_RECORD_EXIT. */
 struct task_record {
 	struct perf_event_header header;
@@ -45,8 +69,6 @@ struct cpu_samples {
 struct samples {
 	VEC(struct cpu_samples) cpus;
 	VEC(struct cpu_samples *) heap; /* those with a record that is due, the oldest first */
-	uint64_t taken;			/* sample records, with the repeated ones */
-	uint64_t reported_lost;		/* the kernel reports late, and counts other records too */
 };
 
 /* `bytes` is for all CPUs together, or 0 for the default. Close the samples either way. */
@@ -56,10 +78,13 @@ void samples_close(struct samples *samples);
 /* Sets what an event must have in common with the buffers. */
 void samples_prepare(struct perf_event_attr *attr);
 
-/* A result other than 0 ends the walk; the record counts as read. */
-typedef int (*record_handler)(void *context, const struct perf_event_header *record,
+/*
+ * A thread that was born while sdtrace attached may have an event twice: inherited, and of its own.
+ * Both then write each sample, and the second is a repeat. A result other than 0 ends the walk.
+ */
+typedef int (*record_handler)(void *context, const struct perf_event_header *record, bool is_repeat,
 			      struct error *err);
 
-/* Empties the kernel's buffers, and passes on the sample and task records up to that time. */
+/* Empties the kernel's buffers, and passes on the records up to that time. */
 int samples_drain(struct samples *samples, uint64_t until_ns, record_handler handle, void *context,
 		  struct error *err);

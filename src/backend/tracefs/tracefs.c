@@ -5,8 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "backend/tracefs/arming.h"
-#include "backend/tracefs/values.h"
+#include "backend/tracefs/thrift.h"
 #include "base/clock.h"
 
 /* A hit is written a moment after its time is taken, so a newer one waits this long for it. */
@@ -18,6 +17,8 @@ struct tracefs {
 	struct formats formats;
 	struct samples samples;
 	struct arming arming;
+	struct decoder decoder;
+	struct thrift thrift;
 	const struct tracefs_client *client;
 	pid_t own_pid;
 
@@ -78,19 +79,27 @@ int tracefs_new(const struct target_options *target, const struct sites *sites,
 		return result;
 	loop_catch_signals(NULL);
 	tracefs->arming = (struct arming){
-		.target = target,
-		.pid = loop_target_pid(tracefs->loop),
+		.scope = { .target = target, .pid = loop_target_pid(tracefs->loop) },
 		.formats = &tracefs->formats,
 		.samples = &tracefs->samples,
 	};
-	return formats_define(&tracefs->formats, sites, err);
+	tracefs->decoder.formats = &tracefs->formats;
+	tracefs->thrift = (struct thrift){
+		.arming = &tracefs->arming,
+		.decoder = &tracefs->decoder,
+		.is_over = options->is_limit_firm,
+	};
+	formats_plan(&tracefs->formats, sites, options->string_limit);
+	return formats_define(&tracefs->formats, err);
 }
 
 void tracefs_free(struct tracefs *tracefs)
 {
 	if (!tracefs)
 		return;
+	thrift_release(&tracefs->thrift);
 	arming_release(&tracefs->arming);
+	decoder_release(&tracefs->decoder);
 	samples_close(&tracefs->samples);
 	formats_release(&tracefs->formats);
 	loop_free(tracefs->loop);
@@ -99,7 +108,7 @@ void tracefs_free(struct tracefs *tracefs)
 
 pid_t tracefs_target_pid(const struct tracefs *tracefs)
 {
-	return tracefs->arming.pid;
+	return tracefs->arming.scope.pid;
 }
 
 uint64_t tracefs_lost(const struct tracefs *tracefs)
@@ -107,56 +116,58 @@ uint64_t tracefs_lost(const struct tracefs *tracefs)
 	return tracefs->lost;
 }
 
-static int take_sample(struct tracefs *tracefs, const struct sample_record *sample,
+static int take_record(void *context, const struct perf_event_header *record, bool is_repeat,
 		       struct error *err)
 {
-	struct raw_record record = { .bytes = sample->bytes, .size = sample->size };
-	struct event event = { .time_ns = sample->time_ns, .pid = sample->pid, .tid = sample->tid };
-	struct value values[MAX_ARGUMENTS + 1];
-	int result;
+	struct tracefs *tracefs = context;
+	const struct site *site;
+	struct event event;
+	int result = 0;
 
-	if (sample->time_ns < tracefs->start_ns || sample->time_ns > tracefs->stop_ns ||
-	    (pid_t)sample->pid == tracefs->own_pid)
-		return 0;
-	if (!formats_identify(&tracefs->formats, &record))
+	if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT)
+		arming_note_task(&tracefs->arming, (const struct task_record *)record);
+	if (!decoder_take(&tracefs->decoder, record, is_repeat, &event, &site))
 		result =
 			error_set(err, EPROTO,
 				  "the kernel wrote a record unlike its own description of it; use "
 				  "--backend bpf");
-	else {
-		values_decode(&record, tracefs->options.string_limit, &event, values);
-		result = tracefs->client->hit(tracefs->client->context, record.fetch->site, &event,
-					      values, err);
-	}
+	else if (site && event.time_ns >= tracefs->start_ns && event.time_ns <= tracefs->stop_ns &&
+		 (pid_t)event.pid != tracefs->own_pid)
+		result = tracefs->client->hit(tracefs->client->context, site, &event,
+					      tracefs->decoder.values.items, err);
 	tracefs->is_refused = result != 0;
 	return result;
 }
 
-static int take_record(void *context, const struct perf_event_header *record, struct error *err)
+/* The kernel counts hits by itself, so those that came as no sample are known exactly. */
+static uint64_t count_missing(const struct tracefs *tracefs)
 {
-	struct tracefs *tracefs = context;
+	uint64_t hits = arming_count_hits(&tracefs->arming);
 
-	if (record->type == PERF_RECORD_SAMPLE)
-		return take_sample(tracefs, (const struct sample_record *)record, err);
-	arming_note_task(&tracefs->arming, (const struct task_record *)record);
-	return 0;
+	return hits > tracefs->decoder.hits ? hits - tracefs->decoder.hits : 0;
 }
 
-static int drain(struct tracefs *tracefs, uint64_t until_ns, struct error *err)
+/* Until the end, some hits that are missing are only on their way. */
+static void estimate_lost(struct tracefs *tracefs)
 {
-	int result = samples_drain(&tracefs->samples, until_ns, take_record, tracefs, err);
+	uint64_t missing = count_missing(tracefs);
 
-	tracefs->lost = tracefs->samples.reported_lost;
-	return result;
+	tracefs->lost = missing < tracefs->decoder.dropped ? missing : tracefs->decoder.dropped;
 }
 
 static int on_poll(void *context, struct error *err)
 {
 	struct tracefs *tracefs = context;
-	int result = drain(tracefs, clock_now() - SETTLING_NS, err);
+	uint64_t gaps = tracefs->decoder.gaps;
+	int result = samples_drain(&tracefs->samples, clock_now() - SETTLING_NS, take_record,
+				   tracefs, err);
 
+	if (gaps != tracefs->decoder.gaps)
+		estimate_lost(tracefs);
 	if (!result)
 		result = arming_update(&tracefs->arming, err);
+	if (!result)
+		result = thrift_update(&tracefs->thrift, err);
 	return result ? result : tracefs->client->flush(tracefs->client->context, err);
 }
 
@@ -180,21 +191,18 @@ static int attach(struct tracefs *tracefs, struct error *err)
 	return result;
 }
 
-/* The kernel counts hits by itself, so what did not come as a sample is known exactly. */
 static int take_the_rest(struct tracefs *tracefs, struct error *err)
 {
-	uint64_t hits;
 	int result;
 
 	tracefs->stop_ns = clock_now();
 	arming_stop(&tracefs->arming);
 	if (tracefs->is_refused)
 		return 0;
-	result = drain(tracefs, UINT64_MAX, err);
+	result = samples_drain(&tracefs->samples, UINT64_MAX, take_record, tracefs, err);
 	if (result)
 		return result < 0 ? result : 0;
-	hits = arming_count_hits(&tracefs->arming);
-	tracefs->lost = hits > tracefs->samples.taken ? hits - tracefs->samples.taken : 0;
+	tracefs->lost = count_missing(tracefs);
 	return arming_update(&tracefs->arming, err);
 }
 

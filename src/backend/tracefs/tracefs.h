@@ -24,6 +24,7 @@ struct tracefs_options {
 	struct loop_options loop;
 	uint32_t buffer_bytes; /* 0: the default */
 	uint32_t string_limit;
+	bool is_limit_firm; /* strings are fetched that far however much it slows the target */
 };
 
 struct tracefs;

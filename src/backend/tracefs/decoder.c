@@ -1,0 +1,181 @@
+/*
+ * For one hit a thread writes its tails and then the hit's own record, each after the page faults
+ * that its reads caused. Other threads' records come in between.
+ */
+#include "backend/tracefs/decoder.h"
+
+/* A fault takes about as long as this many reads. */
+#define FAULT_EFFORT 30
+#define ENDED_THREADS_KEPT 1024
+
+struct thread {
+	uint64_t gaps; /* the decoder's, at its last record */
+	uint32_t fault_count;
+	struct faults faults;
+	struct tails tails;
+};
+
+static struct thread *thread_for(struct decoder *decoder, uint32_t tid)
+{
+	struct table_entry *entry = table_intern(&decoder->threads, &tid, sizeof(tid));
+
+	if (!entry->value)
+		entry->value = xcalloc(1, sizeof(struct thread));
+	return entry->value;
+}
+
+static void free_thread(struct table_entry *entry)
+{
+	if (entry->value)
+		vec_free(&((struct thread *)entry->value)->tails);
+	free(entry->value);
+	entry->value = NULL;
+}
+
+static void end_thread(struct decoder *decoder, uint32_t tid)
+{
+	struct table living = { 0 };
+
+	if (!table_get(&decoder->threads, &tid, sizeof(tid)))
+		return;
+	free_thread(table_intern(&decoder->threads, &tid, sizeof(tid)));
+	if (++decoder->ended_threads < ENDED_THREADS_KEPT + decoder->threads.entries.count / 2)
+		return;
+	table_for_each(entry, &decoder->threads)
+		if (entry->value)
+			table_intern(&living, entry->key, entry->key_size)->value = entry->value;
+	table_free(&decoder->threads);
+	decoder->threads = living;
+	decoder->ended_threads = 0;
+}
+
+static void take_fault(struct decoder *decoder, const struct fault_record *fault)
+{
+	struct thread *thread = thread_for(decoder, fault->tid);
+
+	if (thread->faults.pc != fault->pc)
+		thread->fault_count = 0;
+	thread->fault_count++;
+	faults_move_to(&thread->faults, fault->pc);
+	faults_add(&thread->faults, fault->address);
+}
+
+static void keep_tail(struct decoder *decoder, struct thread *thread,
+		      const struct raw_record *record)
+{
+	enum piece_kind kind = record->format->kind;
+	struct tail *place = NULL;
+
+	vec_for_each(tail, &thread->tails)
+		if (tail->line == record->line || (!tail->line && !place))
+			place = tail;
+	if (!place) {
+		vec_push(&thread->tails, { 0 });
+		place = vec_last(&thread->tails);
+	}
+	place->line = record->line;
+	place->faults = thread->faults;
+	memcpy(place->bytes, record->bytes + record->format->tail, tail_size(kind));
+	decoder->effort[kind] += tail_size(kind) / sizeof(uint64_t) +
+				 (thread->faults.count ? thread->fault_count * FAULT_EFFORT : 0);
+}
+
+/* NULL stands for all sites. */
+static void use_up_tails(struct thread *thread, const struct site_fetch *fetch)
+{
+	vec_for_each(tail, &thread->tails)
+		if (tail->line && (!fetch || tail->line->fetch == fetch))
+			tail->line = NULL;
+}
+
+/* After a gap, faults may be missing, and tails may be those of a hit that was dropped. */
+static void begin_record(const struct decoder *decoder, struct thread *thread,
+			 const struct raw_record *record)
+{
+	faults_move_to(&thread->faults, record_load(record, record->format->pc, sizeof(uint64_t)));
+	thread->faults.are_incomplete = thread->gaps != decoder->gaps;
+	thread->gaps = decoder->gaps;
+	if (thread->faults.are_incomplete)
+		use_up_tails(thread, NULL);
+}
+
+static void take_sample(struct decoder *decoder, const struct sample_record *sample,
+			struct raw_hit *hit, struct event *event)
+{
+	struct thread *thread;
+
+	*event = (struct event){ .time_ns = sample->time_ns,
+				 .pid = sample->pid,
+				 .tid = sample->tid };
+	if (!decoder->formats->reads_memory) {
+		values_decode(&decoder->values, hit, event);
+		return;
+	}
+	thread = thread_for(decoder, sample->tid);
+	hit->faults = &thread->faults;
+	hit->tails = &thread->tails;
+	begin_record(decoder, thread, &hit->record);
+	if (hit->record.format->kind == PIECE_HEAD) {
+		values_decode(&decoder->values, hit, event);
+		use_up_tails(thread, hit->record.line->fetch);
+	} else {
+		keep_tail(decoder, thread, &hit->record);
+	}
+	thread->faults.count = 0;
+	thread->fault_count = 0;
+}
+
+static bool take_other(struct decoder *decoder, const struct perf_event_header *record,
+		       bool is_repeat)
+{
+	if (record->type == PERF_RECORD_SAMPLE) {
+		if (record->size < offsetof(struct fault_record, pc))
+			return false;
+		/* A kernel thread that works on the target's memory has no registers to show. */
+		if (!is_repeat && record->size >= sizeof(struct fault_record))
+			take_fault(decoder, (const struct fault_record *)record);
+	} else if (record->type == PERF_RECORD_EXIT) {
+		if (record->size < sizeof(struct task_record))
+			return false;
+		end_thread(decoder, ((const struct task_record *)record)->tid);
+	} else if (record->type == PERF_RECORD_LOST) {
+		if (record->size < sizeof(struct lost_record))
+			return false;
+		decoder->gaps++;
+		decoder->dropped += ((const struct lost_record *)record)->count;
+	}
+	return true;
+}
+
+bool decoder_take(struct decoder *decoder, const struct perf_event_header *record, bool is_repeat,
+		  struct event *event, const struct site **site)
+{
+	const struct sample_record *sample = (const struct sample_record *)record;
+	struct raw_hit hit = { .string_limit = decoder->formats->string_limit };
+	bool is_hit;
+
+	*site = NULL;
+	if (record->type != PERF_RECORD_SAMPLE || record_is_fault(record))
+		return take_other(decoder, record, is_repeat);
+	if (record->size < offsetof(struct sample_record, bytes) ||
+	    record->size - offsetof(struct sample_record, bytes) < sample->size)
+		return false;
+	hit.record = (struct raw_record){ .bytes = sample->bytes, .size = sample->size };
+	if (!formats_identify(decoder->formats, &hit.record))
+		return false;
+	is_hit = hit.record.format->kind == PIECE_HEAD;
+	decoder->hits += is_hit;
+	if (is_repeat)
+		return true;
+	take_sample(decoder, sample, &hit, event);
+	*site = is_hit ? hit.record.line->fetch->site : NULL;
+	return true;
+}
+
+void decoder_release(struct decoder *decoder)
+{
+	table_for_each(entry, &decoder->threads)
+		free_thread(entry);
+	table_free(&decoder->threads);
+	values_release(&decoder->values);
+}

@@ -1,0 +1,26 @@
+/* From perf's records, in the order of time, to hits. */
+#pragma once
+
+#include "backend/tracefs/samples.h"
+#include "backend/tracefs/values.h"
+#include "base/table.h"
+
+/* Set the first; zero the rest. */
+struct decoder {
+	const struct formats *formats;
+	struct values values;
+	struct table threads; /* that have written more than hits */
+	size_t ended_threads;
+	uint64_t gaps;			   /* times that the kernel had to drop records */
+	uint64_t dropped;		   /* records of any kind, as far as it has said yet */
+	uint64_t hits;			   /* with the repeated ones */
+	uint64_t effort[PIECE_KIND_COUNT]; /* that the target spent on tails, in reads of a word */
+};
+
+/*
+ * Takes a whole record. If that completes a hit, fills in the event, which has no shape and lasts
+ * until the next call, and sets *site. False if the record is unlike the formats.
+ */
+bool decoder_take(struct decoder *decoder, const struct perf_event_header *record, bool is_repeat,
+		  struct event *event, const struct site **site);
+void decoder_release(struct decoder *decoder);
