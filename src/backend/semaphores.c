@@ -21,7 +21,7 @@ static bool maps_offset(const GElf_Phdr *segment, uint64_t offset)
 	       offset < ROUND_UP(segment->p_offset + segment->p_filesz, page);
 }
 
-static bool is_miscounted(const struct site *site)
+bool semaphore_is_miscounted(const struct site *site)
 {
 	size_t copies = 0;
 
@@ -55,7 +55,7 @@ void semaphores_add_gates(struct gates *gates, const struct tap_group *groups, s
 
 	for (size_t i = 0; i < count; i++) {
 		vec_for_each(tap, &groups[i].taps) {
-			if (tap->site->image != last && is_miscounted(tap->site)) {
+			if (tap->site->image != last && semaphore_is_miscounted(tap->site)) {
 				add_start_gate(gates, tap->site->image);
 				last = tap->site->image;
 			}
@@ -81,25 +81,21 @@ static uintptr_t count_breakpoints(int memory, const struct site *site, uint64_t
 }
 
 /* From a semaphore's address to the number of its breakpoints, as an integer. */
-static void count_taps(const struct plan *plan, const struct arrival *arrival, int memory,
-		       struct table *counts)
+static void count_sites(const struct sites *sites, const struct arrival *arrival, int memory,
+			struct table *counts)
 {
-	vec_for_each(group, &plan->groups) {
-		vec_for_each(tap, &group->taps) {
-			const struct site *site = tap->site;
-			struct table_entry *entry;
+	vec_for_each(site, sites) {
+		struct table_entry *entry;
 
-			if (site->image != arrival->image || !site->semaphore_offset)
-				continue;
-			entry = table_intern(counts, &site->semaphore_address, sizeof(uint64_t));
-			entry->value =
-				(void *)((uintptr_t)entry->value +
-					 count_breakpoints(memory, site, arrival->load_bias));
-		}
+		if ((*site)->image != arrival->image || !(*site)->semaphore_offset)
+			continue;
+		entry = table_intern(counts, &(*site)->semaphore_address, sizeof(uint64_t));
+		entry->value = (void *)((uintptr_t)entry->value +
+					count_breakpoints(memory, *site, arrival->load_bias));
 	}
 }
 
-void semaphores_repair(const struct plan *plan, const struct arrival *arrival)
+void semaphores_repair_sites(const struct sites *sites, const struct arrival *arrival)
 {
 	int memory = arrival_open_memory(arrival);
 	struct table counts = { 0 };
@@ -110,7 +106,7 @@ void semaphores_repair(const struct plan *plan, const struct arrival *arrival)
 		       arrival->image->path, arrival->pid);
 		return;
 	}
-	count_taps(plan, arrival, memory, &counts);
+	count_sites(sites, arrival, memory, &counts);
 	table_for_each(entry, &counts) {
 		uint16_t wanted = (uintptr_t)entry->value, present;
 		uint64_t address;
@@ -123,4 +119,15 @@ void semaphores_repair(const struct plan *plan, const struct arrival *arrival)
 	}
 	table_free(&counts);
 	close(memory);
+}
+
+void semaphores_repair(const struct plan *plan, const struct arrival *arrival)
+{
+	struct sites sites = { 0 };
+
+	vec_for_each(group, &plan->groups)
+		vec_for_each(tap, &group->taps)
+			vec_push(&sites, tap->site);
+	semaphores_repair_sites(&sites, arrival);
+	vec_free(&sites);
 }

@@ -113,26 +113,11 @@ static void name_symbols(struct live_tracefs *live, const struct event *event, s
 				value->bits, &live->symbols);
 }
 
-/* Only BPF can hold a process until its loader has put such a semaphore in place. */
-static void tell_shadowed_semaphores(const struct sites *sites)
-{
-	vec_for_each(site, sites) {
-		if (!(*site)->semaphore_is_shadowed)
-			continue;
-		notice("the kernel misplaces the semaphores of %s, as lld linked it, in a "
-		       "process that loads it from now on, and guarded probes will not fire "
-		       "there; use -p on a running one, or --backend bpf",
-		       (*site)->image->path);
-		return;
-	}
-}
-
 static int on_attached(void *context, struct error *err)
 {
 	struct live_tracefs *live = context;
 	struct sink *sink = live->delivery->sink;
 
-	tell_shadowed_semaphores(&live->sites);
 	return sink->attached(sink, selection_site_count(live->selection), err);
 }
 

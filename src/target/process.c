@@ -19,6 +19,7 @@
 #define LOOK_PAUSE_US 1000
 #define MOST_LOOKS 2000
 #define MOST_EMPTY_LOOKS 10
+#define STAT_PARENT_FIELD 4
 #define STAT_START_TIME_FIELD 22
 
 static int open_proc_file(pid_t pid, const char *name, int access)
@@ -41,19 +42,29 @@ static int read_proc_file(pid_t pid, const char *name, struct buffer *contents)
 	return fd < 0 ? fd : read_and_close(fd, MAX_PROC_FILE, contents);
 }
 
-uint64_t process_start_ns(pid_t pid)
+static uint64_t read_stat_field(pid_t pid, int wanted)
 {
 	struct buffer text = { 0 };
 	const char *field = NULL;
-	uint64_t ticks;
+	uint64_t value;
 
 	if (!read_proc_file(pid, "stat", &text))
 		field = strrchr(buffer_text(&text), ')');
-	for (int number = 2; field && number < STAT_START_TIME_FIELD; number++)
+	for (int number = 2; field && number < wanted; number++)
 		field = strchr(field + 1, ' ');
-	ticks = field ? strtoull(field, NULL, 10) : 0;
+	value = field ? strtoull(field, NULL, 10) : 0;
 	buffer_free(&text);
-	return ticks * (SECOND_NS / sysconf(_SC_CLK_TCK));
+	return value;
+}
+
+uint64_t process_start_ns(pid_t pid)
+{
+	return read_stat_field(pid, STAT_START_TIME_FIELD) * (SECOND_NS / sysconf(_SC_CLK_TCK));
+}
+
+pid_t process_parent(pid_t pid)
+{
+	return (pid_t)read_stat_field(pid, STAT_PARENT_FIELD);
 }
 
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
@@ -67,6 +78,7 @@ static void add_mapping(struct mappings *mappings, char *line)
 	mapping.end = strtoull(line + 1, &line, 16);
 	if (strnlen(line, 6) < 6)
 		return;
+	mapping.is_writable = line[2] == 'w';
 	mapping.is_executable = line[3] == 'x';
 	mapping.offset = strtoull(line + 6, &line, 16);
 	major = (unsigned)strtoul(line, &line, 16);

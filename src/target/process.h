@@ -14,7 +14,7 @@ struct mapping {
 	uint64_t start, end, offset;
 	dev_t device;
 	ino_t inode; /* 0 if it maps no file */
-	bool is_executable;
+	bool is_executable, is_writable;
 	const char *path; /* in the process's own root, or "[vdso]", or "" */
 };
 
@@ -46,6 +46,9 @@ int process_open_root(pid_t pid);
 
 /* When it began, on the boot clock and rounded down; 0 if it is gone. */
 uint64_t process_start_ns(pid_t pid);
+
+/* Of a process or a thread; 0 if it has none here, or is gone. */
+pid_t process_parent(pid_t pid);
 
 /* Appends every process; or pid and its living descendants; or a process's threads. */
 void process_list_all(struct pids *pids);

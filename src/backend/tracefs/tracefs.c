@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "backend/tracefs/doorman.h"
 #include "backend/tracefs/thrift.h"
 #include "base/clock.h"
 
@@ -19,6 +20,7 @@ struct tracefs {
 	struct arming arming;
 	struct decoder decoder;
 	struct thrift thrift;
+	struct doorman doorman;
 	const struct tracefs_client *client;
 	pid_t own_pid;
 
@@ -89,19 +91,23 @@ int tracefs_new(const struct target_options *target, const struct sites *sites,
 		.decoder = &tracefs->decoder,
 		.is_over = options->is_limit_firm,
 	};
+	tracefs->doorman = (struct doorman){ .scope = &tracefs->arming.scope, .sites = sites };
 	formats_plan(&tracefs->formats, sites, options->string_limit);
-	return formats_define(&tracefs->formats, err);
+	result = doorman_prepare(&tracefs->doorman, err);
+	return result ? result : formats_define(&tracefs->formats, err);
 }
 
 void tracefs_free(struct tracefs *tracefs)
 {
 	if (!tracefs)
 		return;
+	doorman_stop(&tracefs->doorman);
 	thrift_release(&tracefs->thrift);
 	arming_release(&tracefs->arming);
 	decoder_release(&tracefs->decoder);
 	samples_close(&tracefs->samples);
 	formats_release(&tracefs->formats);
+	doorman_release(&tracefs->doorman);
 	loop_free(tracefs->loop);
 	free(tracefs);
 }
@@ -132,7 +138,7 @@ static int take_record(void *context, const struct perf_event_header *record, bo
 				  "the kernel wrote a record unlike its own description of it; use "
 				  "--backend bpf");
 	else if (site && event.time_ns >= tracefs->start_ns && event.time_ns <= tracefs->stop_ns &&
-		 (pid_t)event.pid != tracefs->own_pid)
+		 (pid_t)event.pid != tracefs->own_pid && (pid_t)event.pid != tracefs->doorman.pid)
 		result = tracefs->client->hit(tracefs->client->context, site, &event,
 					      tracefs->decoder.values.items, err);
 	tracefs->is_refused = result != 0;
@@ -168,6 +174,8 @@ static int on_poll(void *context, struct error *err)
 		result = arming_update(&tracefs->arming, err);
 	if (!result)
 		result = thrift_update(&tracefs->thrift, err);
+	if (!result)
+		result = doorman_check(&tracefs->doorman, err);
 	return result ? result : tracefs->client->flush(tracefs->client->context, err);
 }
 
@@ -187,6 +195,8 @@ static int attach(struct tracefs *tracefs, struct error *err)
 		result = result ?: loop_guard_file(tracefs->loop, fetch->site->image, true, err);
 	if (!result)
 		result = arming_start(&tracefs->arming, err);
+	if (!result)
+		result = doorman_start(&tracefs->doorman, err);
 	tracefs->start_ns = clock_now();
 	return result;
 }
