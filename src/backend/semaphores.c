@@ -127,7 +127,7 @@ void semaphores_repair(const struct plan *plan, const struct arrival *arrival)
 
 	vec_for_each(group, &plan->groups)
 		vec_for_each(tap, &group->taps)
-			vec_push(&sites, tap->site);
+			vec_push(&sites, (struct site *)tap->site);
 	semaphores_repair_sites(&sites, arrival);
 	vec_free(&sites);
 }

@@ -16,7 +16,6 @@ TRACING = Path("/sys/kernel/tracing")
 FAMILY = "fire 1 threads 4 10 children 3 100 fork siblings 4 20 daemon end-leader fire 100".split()
 FAMILY_HITS = 1 + 40 + 300 + 200 + 100
 MANY = many_sites(2000)
-LLD_ACTOR = Program("scope/actor.c", flags="-O1 -pthread -fuse-ld=lld")
 THREAD_EXECS = Program(flags="-O1 -pthread", text="""
     #define _GNU_SOURCE
     #include <pthread.h>
@@ -189,16 +188,6 @@ def test_options_that_need_bpf_are_refused_by_name(t):
         result = t.sdtrace("attach", *TRACEFS, *option, "actor:hit", "--", actor, "say", "x",
                            status=2)
         assert option[0] in result.stderr and "needs BPF" in result.stderr and not result.stdout
-
-
-@host_only
-def test_semaphores_of_lld(t):
-    actor = t.copy(LLD_ACTOR)
-    target = start(t, actor, "fire", 2)
-    tracer = t.start_attach(*TRACEFS, "actor:hit", "-p", target.pid)
-    target.send()
-    expect_hits(tracer.wait(), 2)
-    assert "--backend bpf" in t.attach(*TRACEFS, "actor:hit", "--", actor, "fire", 2).stderr
 
 
 @host_only

@@ -126,7 +126,7 @@ static int go_without(const struct doorman *doorman, int code, struct error *err
 	return 0;
 }
 
-static void choose_sample(struct doorman *doorman, const struct site *site)
+static void choose_sample(struct doorman *doorman, struct site *site)
 {
 	vec_for_each(sample, &doorman->samples) {
 		if ((*sample)->image != site->image)

@@ -13,35 +13,31 @@
 #define MOST_DEBT 1000000
 
 /* The kernel fetches for an event until its last user has gone, and is slow to see that one off. */
-static void *close_tails(void *context)
+static void *close_tails(void *fds)
 {
-	struct thrift_account *account = context;
-	struct formats *formats = account->formats;
-
-	close_in_parallel(&account->fds);
-	for (size_t i = 0; i < formats->all.count; i++)
-		if (formats->all.items[i].kind == account->kind)
-			definitions_let_go(&formats->definitions, i, 1);
+	close_in_turn(fds);
 	return NULL;
 }
 
 static void drop(struct thrift *thrift, enum piece_kind kind)
 {
 	struct thrift_account *account = &thrift->accounts[kind];
+	struct formats *formats = thrift->arming->formats;
 	sigset_t all, before;
 
-	account->formats = thrift->arming->formats;
-	account->kind = kind;
 	account->is_dropped = true;
-	for (size_t i = 0; i < account->formats->all.count; i++)
-		if (account->formats->all.items[i].kind == kind)
-			arming_drop(thrift->arming, i, &account->fds);
+	for (size_t i = 0; i < formats->all.count; i++) {
+		if (formats->all.items[i].kind != kind)
+			continue;
+		arming_drop(thrift->arming, i, &account->fds);
+		definitions_let_go(&formats->definitions, i, &account->fds);
+	}
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
-	account->has_closer = !pthread_create(&account->closer, NULL, close_tails, account);
+	account->has_closer = !pthread_create(&account->closer, NULL, close_tails, &account->fds);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!account->has_closer)
-		close_tails(account);
+		close_tails(&account->fds);
 }
 
 void thrift_release(struct thrift *thrift)

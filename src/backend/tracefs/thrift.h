@@ -10,8 +10,6 @@
 struct thrift_account {
 	uint64_t effort, debt; /* in reads: all that was seen, and what is over the allowance */
 	bool is_dropped;
-	struct formats *formats;
-	enum piece_kind kind;
 	struct descriptors fds;
 	pthread_t closer;
 	bool has_closer;
