@@ -8,7 +8,8 @@ from harness import SDTRACE, Program, alive, equal, guest_only, host_only, wait_
 from test_late_files import LLD
 
 TRACEFS = ("--backend", "tracefs")
-STATIC_MUSL = Program("scope/plugin.c", compiler="musl", flags="-DAS_PROGRAM -static -fuse-ld=lld")
+STATIC_MUSL = Program("scope/plugin.c", compiler="musl",
+                      flags="-DAS_PROGRAM -static -fuse-ld=lld -Wl,--no-dynamic-linker")
 
 
 def test_from_the_first_hit_of_each_load(t):
