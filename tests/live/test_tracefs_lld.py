@@ -3,7 +3,7 @@
 import signal
 from pathlib import Path
 
-from actors import PROBED, UNTOUCHED, expect_hits, launch, start, state_of
+from actors import PROBED, UNTOUCHED, expect_hits, start, state_of
 from harness import SDTRACE, Program, alive, equal, guest_only, host_only, wait_until
 from test_late_files import LLD
 
@@ -30,9 +30,10 @@ def test_many_execs_at_once_among_readers(t):
 
 def test_process_with_its_orphans_and_an_outsider(t):
     actor = t.copy(LLD["pie"])
+    outsider = start(t, actor, "exec", actor, "say", "again", "serve")
     target = start(t, actor, "fire", 2, "daemon", "exec", actor, "fire", 3)
     tracer = t.start_attach(*TRACEFS, "actor:*", "-p", target.pid)
-    equal(state_of(launch(t, actor, "serve"), "outside"), UNTOUCHED)
+    equal(state_of(outsider.send().wait_for("again"), "outside"), UNTOUCHED)
     target.send()
     equal([event["probe"] for event in tracer.wait().events], ["actor:hit"] * 5)
 
@@ -43,11 +44,12 @@ def test_semaphores_return_to_zero_after_a_kill(t):
     tracer = t.start_attach(*TRACEFS, "actor:*", "-p", target.pid)
     target.send().wait_for("again")
     equal(state_of(target, "during"), PROBED)
+    outsider = start(t, actor, "serve").send()
     helpers = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
     tracer.stop(signal.SIGKILL, -signal.SIGKILL)
     wait_until(lambda: not any(alive(int(pid)) for pid in helpers))
     equal(state_of(target, "after"), UNTOUCHED)
-    t.run(actor, "fire", 1)
+    equal(state_of(outsider, "after"), UNTOUCHED)
 
 
 @guest_only

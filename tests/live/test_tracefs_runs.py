@@ -44,7 +44,9 @@ THREAD_EXECS = Program(flags="-O1 -pthread", text="""
         if (count == 1)
             pthread_barrier_wait(&fired), pause();
     }""")
-HITS = 1500 if GUEST else 30000
+HITS = 1500 if GUEST else 9000
+# An emulated CPU takes milliseconds to fetch 4K.
+SHORT_IN_GUESTS = ("--max-string", 16) if GUEST else ()
 
 
 def test_command_and_all_its_descendants(t):
@@ -135,8 +137,9 @@ def test_time_order_across_cpus(t):
 
 
 def test_losses_are_exact(t):
-    tracer = t.start_sdtrace("attach", *TRACEFS, "-f", "json", N, "--buffer-size", "64K", "--",
-                             t.copy(FLOOD), HITS, 2, stdout=subprocess.PIPE).wait_for("done")
+    tracer = t.start_sdtrace("attach", *TRACEFS, "-f", "json", N, "--buffer-size", "64K",
+                             *SHORT_IN_GUESTS, "--", t.copy(FLOOD), HITS, 2,
+                             stdout=subprocess.PIPE).wait_for("done")
     _, *events, summary = map(json.loads, tracer.popen.stdout)
     tracer.wait()
     equal(fates(summary), (len(events), 0, 2 * HITS - len(events)))

@@ -25,6 +25,7 @@ FLOOD_THEN_LONG = Program(text="""
         for (memset(text, 'x', 2000);; poll(NULL, 0, 5))
             STAP_PROBE1(t, p, text);
     }""")
+TAINTED_BY_WARNING = 512
 WHOLE = ("x" * 2000, False, False)
 TRACEFS = ("--backend", "tracefs")
 SOME_GENERATED = {name: GENERATED[name] for name in ("0", "5", "any-operand")}
@@ -145,7 +146,7 @@ def test_edges_of_memory_and_of_records(t):
         ("x" * 4096, False, True),
     ])
     if GUEST:
-        equal(Path("/proc/sys/kernel/tainted").read_text(), "0\n", "the kernel warned")
+        assert not int(Path("/proc/sys/kernel/tainted").read_text()) & TAINTED_BY_WARNING
 
 
 @host_only

@@ -27,6 +27,12 @@
 #define MOST_GENERATIONS 1024
 #define FINISHING_NS (2 * SECOND_NS)
 
+/* Bits, each sent once. */
+enum order {
+	ORDER_QUIT = 1,
+	ORDER_SERVE_ALL = 2,
+};
+
 struct post {
 	const struct doorman *doorman;
 	struct escorts escorts;
@@ -81,13 +87,18 @@ static __attribute__((noreturn)) void serve(struct post *post)
 	const struct doorman *doorman = post->doorman;
 	struct pollfd fds[] = {
 		{ .fd = doorman->notices, .events = POLLIN },
-		{ .fd = doorman->quitting, .events = POLLIN },
+		{ .fd = doorman->orders, .events = POLLIN },
 		{ .fd = doorman->parent, .events = POLLIN },
 	};
-	uint64_t deadline;
+	uint64_t deadline, orders = 0;
 
-	while (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !(fds[1].revents | fds[2].revents))
+	while (!(orders & ORDER_QUIT) && !fds[2].revents) {
+		if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[1].revents)
+			eventfd_read(doorman->orders, &orders);
+		if (orders & ORDER_SERVE_ALL)
+			post->root = 0;
 		admit_waiting(post);
+	}
 	deadline = clock_now() + FINISHING_NS;
 	while (escorts_are_busy(&post->escorts) && clock_now() < deadline)
 		if (poll(fds, 1, 1) > 0)
@@ -158,9 +169,9 @@ int doorman_prepare(struct doorman *doorman, struct error *err)
 	if (doorman->notices < 0)
 		return go_without(doorman, errno, err);
 	doorman->is_open = true;
-	doorman->quitting = eventfd(0, EFD_CLOEXEC);
+	doorman->orders = eventfd(0, EFD_CLOEXEC);
 	doorman->parent = (int)syscall(SYS_pidfd_open, getpid(), 0);
-	if (doorman->quitting < 0 || doorman->parent < 0)
+	if (doorman->orders < 0 || doorman->parent < 0)
 		return error_from_kernel(err, errno, "cannot watch the probed files");
 	return 0;
 }
@@ -203,8 +214,10 @@ int doorman_start(struct doorman *doorman, struct error *err)
 	return code ? go_without(doorman, code, err) : 0;
 }
 
-int doorman_check(struct doorman *doorman, struct error *err)
+int doorman_update(struct doorman *doorman, bool probes_are_everywhere, struct error *err)
 {
+	if (doorman->pid && probes_are_everywhere && !doorman->serves_all)
+		doorman->serves_all = !eventfd_write(doorman->orders, ORDER_SERVE_ALL);
 	if (!doorman->pid || waitpid(doorman->pid, NULL, WNOHANG | __WCLONE) <= 0)
 		return 0;
 	doorman->pid = 0;
@@ -216,7 +229,7 @@ void doorman_stop(struct doorman *doorman)
 {
 	if (!doorman->pid)
 		return;
-	eventfd_write(doorman->quitting, 1);
+	eventfd_write(doorman->orders, ORDER_QUIT);
 	while (waitpid(doorman->pid, NULL, __WCLONE) < 0 && errno == EINTR)
 		continue;
 	doorman->pid = 0;
@@ -226,7 +239,7 @@ void doorman_release(struct doorman *doorman)
 {
 	if (doorman->is_open) {
 		close(doorman->notices);
-		close(doorman->quitting);
+		close(doorman->orders);
 		close(doorman->parent);
 	}
 	doorman->is_open = false;

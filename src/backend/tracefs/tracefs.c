@@ -161,6 +161,12 @@ static void estimate_lost(struct tracefs *tracefs)
 	tracefs->lost = missing < tracefs->decoder.dropped ? missing : tracefs->decoder.dropped;
 }
 
+static int update_doorman(struct tracefs *tracefs, struct error *err)
+{
+	return doorman_update(&tracefs->doorman, tracefs->arming.safety == PROBES_ARE_EVERYWHERE,
+			      err);
+}
+
 static int on_poll(void *context, struct error *err)
 {
 	struct tracefs *tracefs = context;
@@ -175,7 +181,7 @@ static int on_poll(void *context, struct error *err)
 	if (!result)
 		result = thrift_update(&tracefs->thrift, err);
 	if (!result)
-		result = doorman_check(&tracefs->doorman, err);
+		result = update_doorman(tracefs, err);
 	return result ? result : tracefs->client->flush(tracefs->client->context, err);
 }
 
@@ -197,6 +203,8 @@ static int attach(struct tracefs *tracefs, struct error *err)
 		result = arming_start(&tracefs->arming, err);
 	if (!result)
 		result = doorman_start(&tracefs->doorman, err);
+	if (!result)
+		result = update_doorman(tracefs, err);
 	tracefs->start_ns = clock_now();
 	return result;
 }
