@@ -233,6 +233,25 @@ int formats_define(struct formats *formats, struct error *err)
 	return result;
 }
 
+static void remove_definitions(void *definitions)
+{
+	definitions_close(definitions);
+}
+
+void formats_remove_in_background(struct formats *formats)
+{
+	struct definitions *definitions = &formats->definitions;
+	struct descriptors holders = { 0 }, kept = { 0 };
+
+	for (size_t i = 0; i < definitions->events.count; i++)
+		definitions_let_go(definitions, i, &holders);
+	definitions_list_descriptors(definitions, &kept);
+	if (holders.count && close_in_background(&holders, &kept, remove_definitions, definitions) > 0)
+		definitions_forget(definitions);
+	close_in_parallel(&holders);
+	vec_free(&kept);
+}
+
 void formats_release(struct formats *formats)
 {
 	definitions_close(&formats->definitions);

@@ -39,7 +39,8 @@ struct formats {
 void formats_plan(struct formats *formats, const struct sites *sites, uint32_t string_limit);
 /* Defines them, disabled. */
 int formats_define(struct formats *formats, struct error *err);
-/* No perf event may be open on them any more. */
+/* Leaves the wait for the kernel's grace periods to a child. No perf event may be open any more. */
+void formats_remove_in_background(struct formats *formats);
 void formats_release(struct formats *formats);
 
 static inline const struct site *formats_first_site(const struct record_format *format)

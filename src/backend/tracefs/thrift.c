@@ -12,41 +12,45 @@
 #define ALLOWED_NS_A_READ 1000
 #define MOST_DEBT 1000000
 
-/* The kernel fetches for an event until its last user has gone, and is slow to see that one off. */
-static void *close_tails(void *fds)
+static bool is_needed(const struct thrift *thrift, size_t format)
+{
+	enum piece_kind kind = thrift->arming->formats->all.items[format].kind;
+
+	return kind == PIECE_HEAD || thrift->decoder->values.has_needed[kind];
+}
+
+static void *close_dropped(void *fds)
 {
 	close_in_turn(fds);
 	return NULL;
 }
 
-static void drop(struct thrift *thrift, enum piece_kind kind)
+/* The holders are slow to close, but older kernels go on fetching until they are. */
+static void drop(struct thrift *thrift)
 {
-	struct thrift_account *account = &thrift->accounts[kind];
 	struct formats *formats = thrift->arming->formats;
 	sigset_t all, before;
 
-	account->is_dropped = true;
-	for (size_t i = 0; i < formats->all.count; i++) {
-		if (formats->all.items[i].kind != kind)
-			continue;
-		arming_drop(thrift->arming, i, &account->fds);
-		definitions_let_go(&formats->definitions, i, &account->fds);
-	}
+	thrift->state = THRIFT_SAVING;
+	for (size_t i = 0; i < formats->all.count; i++)
+		if (!is_needed(thrift, i))
+			arming_drop(thrift->arming, i, &thrift->dropped);
+	for (size_t i = 0; i < formats->all.count; i++)
+		if (!is_needed(thrift, i))
+			definitions_let_go(&formats->definitions, i, &thrift->dropped);
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
-	account->has_closer = !pthread_create(&account->closer, NULL, close_tails, &account->fds);
+	thrift->has_closer = !pthread_create(&thrift->closer, NULL, close_dropped, &thrift->dropped);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!account->has_closer)
-		close_tails(&account->fds);
+	if (!thrift->has_closer)
+		close_dropped(&thrift->dropped);
 }
 
 void thrift_release(struct thrift *thrift)
 {
-	for (int kind = PIECE_NEAR; kind < PIECE_KIND_COUNT; kind++) {
-		if (thrift->accounts[kind].has_closer)
-			pthread_join(thrift->accounts[kind].closer, NULL);
-		thrift->accounts[kind].has_closer = false;
-	}
+	if (thrift->has_closer)
+		pthread_join(thrift->closer, NULL);
+	thrift->has_closer = false;
 }
 
 static int restore(struct thrift *thrift, struct error *err)
@@ -57,9 +61,9 @@ static int restore(struct thrift *thrift, struct error *err)
 	notice("a long string came after a flood of short ones, and was cut; later ones will be "
 	       "whole, as all are with --max-string 4K");
 	thrift_release(thrift);
-	thrift->is_over = true;
+	thrift->state = THRIFT_OVER;
 	for (size_t i = 0; i < formats->all.count && !result; i++) {
-		if (!thrift->accounts[formats->all.items[i].kind].is_dropped)
+		if (!thrift->arming->armed[i].is_off)
 			continue;
 		result = definitions_hold(&formats->definitions, i, err);
 		if (!result)
@@ -68,22 +72,29 @@ static int restore(struct thrift *thrift, struct error *err)
 	return result;
 }
 
-int thrift_update(struct thrift *thrift, struct error *err)
+static void add_up_debt(struct thrift *thrift)
 {
 	uint64_t now = clock_now(), allowed = (now - thrift->updated_ns) / ALLOWED_NS_A_READ;
 
 	thrift->updated_ns = now;
-	for (int kind = PIECE_NEAR; kind < PIECE_KIND_COUNT && !thrift->is_over; kind++) {
-		struct thrift_account *account = &thrift->accounts[kind];
-		bool is_needed = thrift->decoder->values.has_needed[kind];
+	thrift->debt -= allowed < thrift->debt ? allowed : thrift->debt;
+	for (int kind = PIECE_NEAR; kind < PIECE_KIND_COUNT; kind++) {
+		if (!thrift->decoder->values.has_needed[kind])
+			thrift->debt += thrift->decoder->effort[kind];
+		thrift->decoder->effort[kind] = 0;
+	}
+}
 
-		if (account->is_dropped && is_needed)
-			return restore(thrift, err);
-		account->debt -= allowed < account->debt ? allowed : account->debt;
-		account->debt += thrift->decoder->effort[kind] - account->effort;
-		account->effort = thrift->decoder->effort[kind];
-		if (!account->is_dropped && !is_needed && account->debt > MOST_DEBT)
-			drop(thrift, kind);
+int thrift_update(struct thrift *thrift, struct error *err)
+{
+	if (thrift->state == THRIFT_WATCHING) {
+		add_up_debt(thrift);
+		if (thrift->debt > MOST_DEBT)
+			drop(thrift);
+	} else if (thrift->state == THRIFT_SAVING) {
+		for (size_t i = 0; i < thrift->arming->formats->all.count; i++)
+			if (thrift->arming->armed[i].is_off && is_needed(thrift, i))
+				return restore(thrift, err);
 	}
 	return 0;
 }

@@ -6,25 +6,23 @@
 #include "backend/tracefs/arming.h"
 #include "backend/tracefs/decoder.h"
 
-/* The tails of one kind. */
-struct thrift_account {
-	uint64_t effort, debt; /* in reads: all that was seen, and what is over the allowance */
-	bool is_dropped;
-	struct descriptors fds;
+/* Set the first three; zero the rest. */
+struct thrift {
+	struct arming *arming;
+	struct decoder *decoder;
+	enum {
+		THRIFT_WATCHING,
+		THRIFT_SAVING,
+		THRIFT_OVER, /* all tails stay */
+	} state;
+	uint64_t updated_ns;
+	uint64_t debt; /* the reads in vain that were over the allowance */
+	struct descriptors dropped;
 	pthread_t closer;
 	bool has_closer;
 };
 
-/* Set the first three; zero the rest. */
-struct thrift {
-	struct arming *arming;
-	const struct decoder *decoder;
-	bool is_over; /* no tails are to be dropped */
-	uint64_t updated_ns;
-	struct thrift_account accounts[PIECE_KIND_COUNT];
-};
-
-/* After each batch of records. Brings back for good the tails that a string has missed. */
+/* After each batch of records. Brings the tails back for good once a string has missed them. */
 int thrift_update(struct thrift *thrift, struct error *err);
 /* Before the arming is released. */
 void thrift_release(struct thrift *thrift);

@@ -89,7 +89,7 @@ int tracefs_new(const struct target_options *target, const struct sites *sites,
 	tracefs->thrift = (struct thrift){
 		.arming = &tracefs->arming,
 		.decoder = &tracefs->decoder,
-		.is_over = options->is_limit_firm,
+		.state = options->is_limit_firm ? THRIFT_OVER : THRIFT_WATCHING,
 	};
 	tracefs->doorman = (struct doorman){ .scope = &tracefs->arming.scope, .sites = sites };
 	formats_plan(&tracefs->formats, sites, options->string_limit);
@@ -106,9 +106,10 @@ void tracefs_free(struct tracefs *tracefs)
 	arming_release(&tracefs->arming);
 	decoder_release(&tracefs->decoder);
 	samples_close(&tracefs->samples);
-	formats_release(&tracefs->formats);
 	doorman_release(&tracefs->doorman);
 	loop_free(tracefs->loop);
+	formats_remove_in_background(&tracefs->formats);
+	formats_release(&tracefs->formats);
 	free(tracefs);
 }
 
