@@ -318,4 +318,5 @@ void arming_release(struct arming *arming)
 	free(arming->armed);
 	table_free(&arming->first_threads);
 	kernel_release(&arming->kernel);
+	*arming = (struct arming){ 0 };
 }

@@ -54,5 +54,5 @@ void arming_stop(struct arming *arming);
 /* How many hits the kernel tried to write as samples. */
 uint64_t arming_count_hits(const struct arming *arming);
 
-/* Takes the probes out, which can be slow. */
+/* Takes the probes out, and leaves the arming zeroed. */
 void arming_release(struct arming *arming);

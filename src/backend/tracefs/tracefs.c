@@ -97,16 +97,21 @@ int tracefs_new(const struct target_options *target, const struct sites *sites,
 	return result ? result : formats_define(&tracefs->formats, err);
 }
 
+static void detach(struct tracefs *tracefs)
+{
+	doorman_stop(&tracefs->doorman);
+	thrift_release(&tracefs->thrift);
+	arming_release(&tracefs->arming);
+	doorman_release(&tracefs->doorman);
+}
+
 void tracefs_free(struct tracefs *tracefs)
 {
 	if (!tracefs)
 		return;
-	doorman_stop(&tracefs->doorman);
-	thrift_release(&tracefs->thrift);
-	arming_release(&tracefs->arming);
+	detach(tracefs);
 	decoder_release(&tracefs->decoder);
 	samples_close(&tracefs->samples);
-	doorman_release(&tracefs->doorman);
 	loop_free(tracefs->loop);
 	formats_remove_in_background(&tracefs->formats);
 	formats_release(&tracefs->formats);
@@ -246,6 +251,7 @@ int tracefs_run(struct tracefs *tracefs, const struct tracefs_client *client, in
 	closing = take_the_rest(tracefs, result ? &later : err);
 	result = result ?: closing;
 	closing = client->finished(client->context, result ? &later : err);
+	detach(tracefs); /* before a writer that waits for a probed file is let in */
 	*status = loop_finish(tracefs->loop);
 	return result ?: closing;
 }

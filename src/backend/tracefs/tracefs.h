@@ -15,7 +15,7 @@ struct tracefs_client {
 		   struct value *values, struct error *err);
 	loop_callback flush; /* after each batch of hits */
 	loop_callback tick;  /* every interval_ns */
-	/* All hits have been passed on. Detaching, which is slow, follows. */
+	/* All hits have been passed on. */
 	loop_callback finished;
 	void *context;
 };
