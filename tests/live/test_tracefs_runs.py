@@ -6,8 +6,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from actors import (ACTOR, PROBED, UNTOUCHED, actor_for, defined_events, expect_hits, launch,
-                    many_sites, start, state_of)
+from actors import (ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, launch, many_sites, start,
+                    state_of)
 from harness import GUEST, SDTRACE, Program, alive, cases, equal, guest_only, host_only, wait_until
 from test_attach_counting import FLOOD, N, fates
 
@@ -231,7 +231,6 @@ def test_only_dead_definitions_are_removed(t):
     define(f"p:theirs/probe {t.copy(ACTOR)}:0")
     t.defer(define, "-:theirs/probe")
     t.sdtrace("attach", *TRACEFS, "--dry-run", f"{actor}:actor:mark")
-    wait_until(lambda: not any("sdtrace_" in name for name in defined_events()))
     before = machine_state()
     target = start(t, actor, "fire", 2)
     dead, living = (t.start_attach(*TRACEFS, "actor:hit", "-p", target.pid) for _ in range(2))

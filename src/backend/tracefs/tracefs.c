@@ -27,6 +27,7 @@ struct tracefs {
 	/* The events are switched one by one. Only between these times are all of them on. */
 	uint64_t start_ns, stop_ns;
 	bool is_refused; /* the client wants no more hits */
+	bool is_abandoned; /* the target has ended */
 	uint64_t lost;
 };
 
@@ -113,7 +114,8 @@ void tracefs_free(struct tracefs *tracefs)
 	decoder_release(&tracefs->decoder);
 	samples_close(&tracefs->samples);
 	loop_free(tracefs->loop);
-	formats_remove_in_background(&tracefs->formats);
+	if (tracefs->is_abandoned)
+		formats_remove_in_background(&tracefs->formats);
 	formats_release(&tracefs->formats);
 	free(tracefs);
 }
@@ -252,6 +254,7 @@ int tracefs_run(struct tracefs *tracefs, const struct tracefs_client *client, in
 	result = result ?: closing;
 	closing = client->finished(client->context, result ? &later : err);
 	detach(tracefs); /* before a writer that waits for a probed file is let in */
+	tracefs->is_abandoned = loop_target_is_over(tracefs->loop);
 	*status = loop_finish(tracefs->loop);
 	return result ?: closing;
 }
