@@ -128,7 +128,8 @@ static void read_memory(struct fake_tracefs *fake, uint64_t address, void *to, s
 	for (size_t i = 0; i < size; i++) {
 		uint64_t at = address + i - FAKE_BASE;
 		enum fake_page bad = FAKE_BAD;
-		enum fake_page *page = at < sizeof(fake->memory) ? &fake->pages[at / FAKE_PAGE] : &bad;
+		enum fake_page *page =
+			at < sizeof(fake->memory) ? &fake->pages[at / FAKE_PAGE] : &bad;
 		struct fault_record fault = {
 			.header = { PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, sizeof(fault) },
 			.tid = fake->tid,
@@ -185,8 +186,9 @@ static void write_sample(struct fake_tracefs *fake, size_t number, size_t line, 
 	while ((offsetof(struct sample_record, bytes) + raw.length) % sizeof(uint64_t))
 		buffer_add(&raw, "", 1);
 	sample.size = raw.length;
-	sample.header = (struct perf_event_header){ PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,
-						    offsetof(struct sample_record, bytes) + raw.length };
+	sample.header =
+		(struct perf_event_header){ PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,
+					    offsetof(struct sample_record, bytes) + raw.length };
 	buffer_add(out, &sample, offsetof(struct sample_record, bytes));
 	buffer_add(out, raw.data, raw.length);
 	buffer_free(&raw);

@@ -97,7 +97,8 @@ TEST(values_are_those_in_memory)
 
 		value = decode(fake, FAKE_STRING, &records, false);
 		check_bytes(value, fake->memory + at, length, length < readable || length >= LIMIT);
-		CHECK_EQ(value.is_truncated, length > LIMIT || (length == LIMIT && readable == LIMIT));
+		CHECK_EQ(value.is_truncated,
+			 length > LIMIT || (length == LIMIT && readable == LIMIT));
 
 		value = decode(fake, FAKE_BUFFER, &records, false);
 		check_bytes(value, fake->memory + at, fake->si,

@@ -2,8 +2,8 @@
  * fanotify holds a thread that opens one of the files, and one of the target gets an escort.
  *
  * A process of its own does this, so that nobody waits for an sdtrace that is stopped or stalled.
- * It shares sdtrace's descriptors. If sdtrace is killed the probes therefore stay in until each load
- * that has begun is finished, which is when the kernel can take their counts back.
+ * It shares sdtrace's descriptors. If sdtrace is killed the probes therefore stay in until each
+ * load that has begun is finished, which is when the kernel can take their counts back.
  */
 #include "backend/tracefs/doorman.h"
 
@@ -126,11 +126,12 @@ static int go_without(const struct doorman *doorman, int code, struct error *err
 	vec_for_each(sample, &doorman->samples) {
 		if (!(*sample)->semaphore_is_shadowed)
 			continue;
-		error_set(err, code,
-			  "the guarded probes of %s cannot fire in a process that loads it from now "
-			  "on: lld linked it, and sdtrace cannot use fanotify to raise its "
-			  "semaphores (%s); run sdtrace as root, or use --backend bpf",
-			  (*sample)->image->path, strerror(code));
+		error_set(
+			err, code,
+			"the guarded probes of %s cannot fire in a process that loads it from now "
+			"on: lld linked it, and sdtrace cannot use fanotify to raise its "
+			"semaphores (%s); run sdtrace as root, or use --backend bpf",
+			(*sample)->image->path, strerror(code));
 		if (doorman->scope->target->command)
 			return -code;
 		notice("%s", err->message);
@@ -154,10 +155,11 @@ int doorman_prepare(struct doorman *doorman, struct error *err)
 {
 	vec_for_each(site, doorman->sites) {
 		if (stays_shadowed(*site))
-			return error_set(err, ENOTSUP,
-					 "the kernel cannot raise the semaphore of %s, as lld linked "
-					 "%s statically and without glibc; link it with -z norelro",
-					 (*site)->label, (*site)->image->path);
+			return error_set(
+				err, ENOTSUP,
+				"the kernel cannot raise the semaphore of %s, as lld linked "
+				"%s statically and without glibc; link it with -z norelro",
+				(*site)->label, (*site)->image->path);
 		if (semaphore_is_miscounted(*site))
 			choose_sample(doorman, *site);
 	}
@@ -208,8 +210,8 @@ int doorman_start(struct doorman *doorman, struct error *err)
 
 	vec_for_each(sample, &doorman->samples)
 		if (doorman->pid && !code &&
-		    fanotify_mark(doorman->notices, FAN_MARK_ADD, FAN_OPEN_PERM | FAN_OPEN_EXEC_PERM,
-				  (*sample)->image->fd, NULL))
+		    fanotify_mark(doorman->notices, FAN_MARK_ADD,
+				  FAN_OPEN_PERM | FAN_OPEN_EXEC_PERM, (*sample)->image->fd, NULL))
 			code = errno;
 	return code ? go_without(doorman, code, err) : 0;
 }

@@ -1,7 +1,7 @@
 /*
- * The thread is stepped from one system call to the next with ptrace, until the mapping in which the
- * kernel would take a count back is the one that the program reads. That is before any constructor
- * runs. Each escort is a thread of ours, since attaching can block.
+ * The thread is stepped from one system call to the next with ptrace, until the mapping in which
+ * the kernel would take a count back is the one that the program reads. That is before any
+ * constructor runs. Each escort is a thread of ours, since attaching can block.
  */
 #include "backend/tracefs/escort.h"
 
@@ -65,7 +65,9 @@ static enum progress look_at(const struct mappings *mappings, const struct site 
 		return NOT_MAPPED;
 	*load_bias = code->start + site->offset - code->offset - site->address;
 	return data->start + site->semaphore_offset - data->offset ==
-			       site->semaphore_address + *load_bias ? SETTLED : SHADOWED;
+			       site->semaphore_address + *load_bias
+		       ? SETTLED
+		       : SHADOWED;
 }
 
 static void tell_missed(const struct escort *escort, const struct load *load, const char *reason)
@@ -139,7 +141,8 @@ static bool resume(struct escort *escort, int status)
 /* Returns with the lock held. */
 static bool attach(struct escort *escort, pid_t tid)
 {
-	int code = ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) ? errno : 0;
+	int code = ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) ? errno
+											    : 0;
 
 	if (!code)
 		ptrace(PTRACE_INTERRUPT, tid, 0, 0);
@@ -200,7 +203,8 @@ static void await_attached(struct escort *escort, bool is_exec)
 	sem_init(&attached, 0, 0);
 	escort->attached = &attached;
 	pthread_mutex_unlock(&escorts->lock);
-	if (is_exec ? !sem_clockwait(&attached, CLOCK_MONOTONIC, &deadline) : !sem_wait(&attached)) {
+	if (is_exec ? !sem_clockwait(&attached, CLOCK_MONOTONIC, &deadline)
+		    : !sem_wait(&attached)) {
 		pthread_mutex_lock(&escorts->lock);
 		return;
 	}

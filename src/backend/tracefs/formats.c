@@ -246,7 +246,8 @@ void formats_remove_in_background(struct formats *formats)
 	for (size_t i = 0; i < definitions->events.count; i++)
 		definitions_let_go(definitions, i, &holders);
 	definitions_list_descriptors(definitions, &kept);
-	if (holders.count && close_in_background(&holders, &kept, remove_definitions, definitions) > 0)
+	if (holders.count &&
+	    close_in_background(&holders, &kept, remove_definitions, definitions) > 0)
 		definitions_forget(definitions);
 	close_in_parallel(&holders);
 	vec_free(&kept);

@@ -40,7 +40,8 @@ static void drop(struct thrift *thrift)
 			definitions_let_go(&formats->definitions, i, &thrift->dropped);
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
-	thrift->has_closer = !pthread_create(&thrift->closer, NULL, close_dropped, &thrift->dropped);
+	thrift->has_closer =
+		!pthread_create(&thrift->closer, NULL, close_dropped, &thrift->dropped);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!thrift->has_closer)
 		close_dropped(&thrift->dropped);

@@ -26,7 +26,7 @@ struct tracefs {
 
 	/* The events are switched one by one. Only between these times are all of them on. */
 	uint64_t start_ns, stop_ns;
-	bool is_refused; /* the client wants no more hits */
+	bool is_refused;   /* the client wants no more hits */
 	bool is_abandoned; /* the target has ended */
 	uint64_t lost;
 };
