@@ -14,32 +14,39 @@
 
 /* Offsets in CPython's structures. Those that a version lacks are 0. */
 struct python_layout {
+	/* Of the counter that numbers code objects: in 3.12 from _PyRuntime, then in an
+	 * interpreter. */
+	int32_t code_counter;
 	uint16_t runtime_interpreters, interpreter_next, interpreter_threads;
 	uint8_t minor;
-	uint8_t thread_next, thread_frame, thread_cframe, thread_tracing;
+	uint8_t thread_next, thread_frame, thread_cframe, thread_tracing, thread_status;
 	uint8_t thread_id; /* the last that is read of a thread */
 	uint8_t cframe_frame, cframe_previous;
-	uint8_t frame_previous, frame_code, frame_function, frame_instruction, frame_depth;
+	uint8_t frame_previous, frame_code, frame_instruction, frame_depth;
 	uint8_t frame_owner; /* f_state in 3.10 */
+	uint8_t frame_copy;  /* which of `code_copies` it runs */
 	uint8_t frame_size;
 	uint8_t code_name, code_file, code_lines, code_first_line, code_first_traceable;
-	uint8_t code_size; /* where the instructions start, from 3.11 */
-	/* A number that is never given out twice, and a pointer. In 3.11 only functions have one.
-	 */
-	uint8_t stamp_version, stamp_pointer, stamp_size;
-	uint8_t ascii_data, compact_data;
+	uint8_t code_copies; /* free threads each have their own instructions */
+	uint8_t code_size;   /* where the instructions start, from 3.11 */
+	/* The function in 3.11, and then the code, holds a number that is never given out twice. */
+	uint8_t frame_holder, holder_version;
+	uint8_t object_length, bytes_data, ascii_data, compact_data;
+	uint8_t string_state, string_kind_shift; /* a byte, and a bit in it */
 };
 
 /* What is the same in every version. */
 enum {
 	PYTHON_THREAD_PREVIOUS = 0,
 	PYTHON_THREAD_INTERPRETER = 16,
-	PYTHON_OBJECT_LENGTH = 16,
-	PYTHON_BYTES_DATA = 32,
-	PYTHON_STRING_STATE = 32,
-	PYTHON_STRING_KIND_SHIFT = 2,
-	PYTHON_STRING_IS_COMPACT = 1 << 5,
-	PYTHON_STRING_IS_ASCII = 1 << 6,
+	/* In its status: set up, bound to its thread, not let go, and the last that it entered. */
+	PYTHON_THREAD_BINDING = 0x0f,
+	PYTHON_THREAD_IS_CURRENT = 0x0b,
+	PYTHON_COPIES_FIRST = 8,
+	/* A string's state, from its kind on. */
+	PYTHON_STRING_KIND = 7,
+	PYTHON_STRING_IS_COMPACT = 1 << 3,
+	PYTHON_STRING_IS_ASCII = 1 << 4,
 	PYTHON_OWNED_BY_GENERATOR = 1,
 	PYTHON_OWNED_BY_LOOP = 3, /* this and above, from 3.12 */
 	PYTHON_FRAME_EXECUTING = 0,
@@ -52,19 +59,26 @@ struct python_interpreter {
 	struct python_layout layout;
 };
 
+/* Interpreters are numbered after these. */
+enum python_number {
+	PYTHON_NOT_MET,
+	PYTHON_NONE,
+};
+
 #define PYTHON_INTERPRETER_COUNT 256
 #define PYTHON_CODE_COUNT (1 << 17)
 #define PYTHON_THREAD_CACHE_BITS 10
-#define PYTHON_STAMP_CACHE_BITS 14
+#define PYTHON_ID_CACHE_BITS 15
 
 /* "python_shared", which user space maps into its memory. */
 struct python_shared {
-	uint64_t interpreter_count, last_code_id;
-	uint8_t interpreter_of[FRAME_ID_COUNT]; /* by a file's id; 0 for none */
+	uint64_t last_code_id;
+	uint64_t is_unattended; /* a thread has waited in vain, and no file has been met since */
+	uint8_t interpreter_of[FRAME_ID_COUNT]; /* by a file's id */
 	struct python_interpreter interpreters[PYTHON_INTERPRETER_COUNT];
 	/* Entries are single words, which cannot tear. */
 	uint64_t thread_cache[1 << PYTHON_THREAD_CACHE_BITS];
-	uint64_t stamp_cache[1 << PYTHON_STAMP_CACHE_BITS];
+	uint64_t id_cache[1 << PYTHON_ID_CACHE_BITS];
 };
 
 /* A word has the code's id, which is 0 if it is unknown, and the instruction's index plus one. */
@@ -73,16 +87,14 @@ struct python_shared {
 #define PYTHON_IN_GENERATOR (1ULL << 63)
 
 enum python_part {
-	PYTHON_NAME,
 	PYTHON_FILE,
+	PYTHON_NAME,
 	PYTHON_LINES,
 	PYTHON_PART_COUNT,
 };
 
 #define PYTHON_NAME_BYTES 4096
 #define PYTHON_LINES_BYTES 65536
-#define PYTHON_PART_SLACK 512 /* for an object's header, and for padding */
-#define PYTHON_LAST_PART (2 * (PYTHON_NAME_BYTES + PYTHON_PART_SLACK))
 
 /* Sent through "stack_ring" before its id is first used. */
 struct python_code_record {
@@ -94,7 +106,7 @@ struct python_code_record {
 		uint32_t width;	      /* of a character */
 	} parts[PYTHON_PART_COUNT];
 	uint32_t size;
-	uint8_t bytes[PYTHON_LAST_PART + PYTHON_LINES_BYTES + PYTHON_PART_SLACK];
+	uint8_t bytes[2 * PYTHON_NAME_BYTES + PYTHON_LINES_BYTES];
 };
 
 /* Each group is a FRAME_ID_PYTHON_PLACE word and at least one frame. A power of two. */
@@ -160,28 +172,94 @@ python_merge_word(struct python_merge *merge, const uint64_t *natives, const uin
 }
 
 #define PYTHON_OBJECT_BYTES (256 + 8) /* any offset of a layout, and a word there */
-#define PYTHON_WINDOW_BYTES 4096
+#define PYTHON_LONGEST_VIEW 1024
+#define PYTHON_SPAN_BITS 12
+#define PYTHON_LONGEST_SPAN ((1 << PYTHON_SPAN_BITS) + PYTHON_LONGEST_VIEW)
+#define PYTHON_SPAN_COUNT 1024
+#define PYTHON_COPY_BYTES 65536
+#define PYTHON_KNOWN_BITS 12
+#define PYTHON_NESTED_STATES 8
+
+/* A copy of the target's memory. python_memory.bpf.c tells of them. */
+struct python_span {
+	uint64_t start;
+	uint32_t serial;
+	uint16_t size, at; /* in `copies` */
+};
+
+/* A PyThreadState of this thread that has frames. It has one for each interpreter that it is in. */
+struct python_state {
+	uint64_t address, interpreter, frame, is_tracing;
+	uint64_t cframe, next_cframe; /* up to 3.11, those of the next two groups */
+};
+
+/* The search for those. */
+struct python_search {
+	uint64_t thread_pointer, is_alone;
+	uint64_t interpreter, thread;
+	uint64_t link; /* the pointer that leads to the thread last tried */
+	uint64_t last_thread, list_changed;
+	int64_t tries_left;
+};
+
+/* What the loop over frames does next, in the order of one round. */
+enum python_step {
+	PYTHON_STEP_END,
+	PYTHON_STEP_FRAME,
+	PYTHON_STEP_KNOWN_FRAMES,
+	PYTHON_STEP_CODE,
+	PYTHON_STEP_PART,
+	PYTHON_STEP_PIECE,
+	PYTHON_STEP_BLOCK,
+	PYTHON_STEP_ID,
+	PYTHON_STEP_WORD,
+};
+
+/* A frame that waits for its code's id. */
+struct python_frame {
+	uint64_t code, instruction, spot, stamp;
+	uint32_t copy, owner;
+	uint64_t position; /* in `groups` */
+};
+
+struct python_known {
+	uint64_t key, word;
+};
+
+/* The hashing of a code object's contents. */
+struct python_digest {
+	uint64_t part;
+	uint64_t address, left; /* what remains of the current part */
+	uint64_t at, viewed;	/* and of the piece before that, in `copies` */
+	int32_t first_line, first_traceable;
+	uint64_t hash;
+	struct python_digested {
+		uint64_t object, address, size, width, lanes[2], padding[2];
+	} parts[PYTHON_PART_COUNT + 1];
+};
 
 /* The values of "python_walkers": the private memory of a hit, by its slot. */
 struct python_walker {
 	struct python_layout layout;
+	uint32_t slot, serial;
 	uint64_t process; /* a hash that no other process image has */
-	uint64_t runtime, interpreter, thread, thread_pointer;
-	uint64_t link; /* the pointer that leads to the thread last tried */
-	uint64_t last_thread, last_interpreter, list_changed, searches_left;
-	uint64_t frame, last_code, last_id;
-	/* Up to 3.11: this group's cframe, the next two, and the next group's first frame. */
-	uint64_t cframe, outer_cframe, next_cframe, outer_frame;
-	uint64_t is_tracing, is_alone;
-	uint64_t group; /* the index of its place */
-	uint64_t frames_wanted;
-	uint64_t hash, hashed, hash_end;
-	uint64_t window_start, window_reach;
-	uint64_t last_page, held_page;
-	uint8_t page[PYTHON_WINDOW_BYTES + PYTHON_OBJECT_BYTES];
-	uint8_t lone_frame[PYTHON_OBJECT_BYTES];
+	uint64_t runtime, regions_tried;
+	uint64_t step, last_code, last_id;
+	uint64_t lifetime; /* a hash of the interpreter, while its numbers for code are unique */
+	uint64_t common_stamp;
+	uint64_t group, place, group_has_ended; /* `group` is the index of its place */
+	uint64_t outer_frame;			/* in 3.11, the next group's first */
+	uint64_t frames_wanted, frames_to_follow;
+	uint64_t state_count, states_taken, copied;
+	struct python_frame frame;
+	struct python_digest digest;
+	struct python_search search;
+	struct python_state state, states[PYTHON_NESTED_STATES];
 	uint8_t object[PYTHON_OBJECT_BYTES];
-	uint8_t window[PYTHON_WINDOW_BYTES + PYTHON_OBJECT_BYTES];
+	struct python_span spans[PYTHON_SPAN_COUNT];
 	struct python_merge merge;
+	/* Some CPUs copy far more slowly to a place that is aligned otherwise than the source. */
+	_Alignas(64) uint8_t copies[PYTHON_COPY_BYTES + PYTHON_OBJECT_BYTES];
+	struct python_known known[1 << PYTHON_KNOWN_BITS];
 	struct python_code_record code;
 };

@@ -8,73 +8,140 @@
 #define MOST_THREADS 65536
 #define MOST_SEARCHES 16
 
-/*
- * A thread can have several states: one for each interpreter, and up to 3.11 those of threads that
- * it is starting. The one that counts has a frame. Moves python->thread on to the next.
- */
-ALWAYS_INLINE bool is_running_thread(struct python_walker *python, uint64_t thread)
+/* Up to 3.12 the way to the frames leads through the C stack. */
+ALWAYS_INLINE void follow_cframe(struct python_walker *python, struct python_state *state)
 {
-	bool is_read = read_object(python, thread, python->layout.thread_id + sizeof(uint64_t));
-	uint64_t previous = FIELD_AT(uint64_t, python->object, PYTHON_THREAD_PREVIOUS);
+	const uint8_t *cframe;
 
-	python->list_changed |= !is_read || previous != python->last_thread;
-	python->last_thread = thread;
-	python->last_interpreter = FIELD_AT(uint64_t, python->object, PYTHON_THREAD_INTERPRETER);
-	python->link = previous ? previous + python->layout.thread_next
-				: python->last_interpreter + python->layout.interpreter_threads;
-	python->thread = OBJECT_FIELD(uint64_t, python, thread_next);
-	if (!is_read || (python->thread_pointer - OBJECT_FIELD(uint64_t, python, thread_id) >=
-				 LARGEST_PTHREAD &&
-			 !(python->is_alone && !python->thread)))
-		return false;
-	python->is_tracing = OBJECT_FIELD(uint32_t, python, thread_tracing);
-	python->frame = OBJECT_FIELD(uint64_t, python, thread_frame);
-	if (python->layout.thread_cframe)
-		read_cframe(python, OBJECT_FIELD(uint64_t, python, thread_cframe));
+	state->cframe = LAID_OUT(uint64_t, python->object, thread_cframe);
+	cframe = view(python, state->cframe, python->layout.cframe_previous + sizeof(uint64_t));
+	state->next_cframe = cframe ? LAID_OUT(uint64_t, cframe, cframe_previous) : 0;
 	if (!python->layout.thread_frame)
-		python->frame = python->outer_frame;
-	return python->frame;
+		state->frame = cframe ? LAID_OUT(uint64_t, cframe, cframe_frame) : 0;
 }
 
-ALWAYS_INLINE uint64_t *cached_thread(const struct python_walker *python)
+ALWAYS_INLINE struct python_state *next_state(struct python_walker *python)
 {
-	return &python_shared.thread_cache[mix(python->process, python->thread_pointer) >>
+	return &python->states[python->state_count % PYTHON_NESTED_STATES];
+}
+
+/*
+ * Reads search.thread into next_state(), moves on to the next of its list, and returns whether it
+ * counts. Up to 3.11 a thread's id is also in the states of threads that it is starting, but those
+ * have no frame.
+ */
+VERIFIED_ONCE(1) long python_try_state(uint64_t slot)
+{
+	struct python_walker *python = python_of(slot);
+	struct python_search *search;
+	struct python_state *state;
+	uint64_t previous;
+
+	if (!python)
+		return false;
+	search = &python->search;
+	state = next_state(python);
+	state->address = search->thread;
+	if (!read_user(python->object, python->layout.thread_id + sizeof(uint64_t),
+		       state->address)) {
+		search->list_changed = true;
+		search->thread = 0;
+		return false;
+	}
+	previous = FIELD_AT(uint64_t, python->object, PYTHON_THREAD_PREVIOUS);
+	state->interpreter = FIELD_AT(uint64_t, python->object, PYTHON_THREAD_INTERPRETER);
+	search->list_changed |= previous ^ search->last_thread;
+	search->last_thread = state->address;
+	search->link = previous ? previous + python->layout.thread_next
+				: state->interpreter + python->layout.interpreter_threads;
+	search->thread = LAID_OUT(uint64_t, python->object, thread_next);
+	if (search->thread_pointer - LAID_OUT(uint64_t, python->object, thread_id) >=
+		    LARGEST_PTHREAD &&
+	    !(search->is_alone && !search->thread))
+		return false;
+	state->is_tracing = LAID_OUT(uint32_t, python->object, thread_tracing);
+	state->frame = LAID_OUT(uint64_t, python->object, thread_frame);
+	if (python->layout.thread_cframe)
+		follow_cframe(python, state);
+	return state->frame != 0;
+}
+
+ALWAYS_INLINE void open_list(struct python_walker *python)
+{
+	struct python_search *search = &python->search;
+
+	search->last_thread = search->list_changed = 0;
+	search->thread = read_word(search->interpreter + python->layout.interpreter_threads);
+}
+
+/* Other threads may leave a list while it is searched; if its links did not agree, that is redone.
+ */
+static long search_step(uint64_t round, struct python_walker **context)
+{
+	struct python_walker *python = *context;
+	struct python_search *search = &python->search;
+
+	if (round && search->thread) {
+		if (!python_try_state(python->slot))
+			return 0;
+		if (++python->state_count == PYTHON_NESTED_STATES)
+			return 1;
+		search->list_changed = false;
+	}
+	if (round && !(search->list_changed && search->tries_left-- > 0))
+		search->interpreter =
+			read_word(search->interpreter + python->layout.interpreter_next);
+	if (!search->interpreter)
+		return 1;
+	open_list(python);
+	return 0;
+}
+
+ALWAYS_INLINE uint64_t *cached_state(const struct python_walker *python)
+{
+	return &python_shared.thread_cache[mix(python->process, python->search.thread_pointer) >>
 					   (64 - PYTHON_THREAD_CACHE_BITS)];
 }
 
-/*
- * The first round tries the state that this thread had at its last hit. Other threads may leave the
- * list while it is searched; if its links did not agree, it is searched again.
- */
-static long try_thread(uint64_t round, struct python_walker **context)
+ALWAYS_INLINE uint64_t cache_entry(const struct python_state *state)
 {
-	struct python_walker *python = *context;
-	const struct python_layout *layout = &python->layout;
-	uint64_t thread = python->thread, interpreter = python->interpreter;
+	return state->address | (mix(0, state->interpreter) & ~FRAME_OFFSET_MASK);
+}
 
-	if (thread && is_running_thread(python, thread)) {
-		uint64_t entry = thread | (mix(0, python->last_interpreter) & ~FRAME_OFFSET_MASK);
+/* Their list ends with the main one. */
+ALWAYS_INLINE uint64_t newest_interpreter(const struct python_walker *python)
+{
+	return read_word(python->runtime + python->layout.runtime_interpreters);
+}
 
-		if (round)
-			*cached_thread(python) = entry;
-		/* Freed memory may keep the id, but not both its interpreter and its link. */
-		if (round || (entry == *cached_thread(python) &&
-			      read_pointer(python, python->link) == thread))
-			return 1;
-		python->frame = 0;
-	}
-	if (round && thread)
-		return 0;
-	if (!round || (!interpreter && python->list_changed && --python->searches_left)) {
-		interpreter = read_pointer(python, python->runtime + layout->runtime_interpreters);
-		python->list_changed = false;
-	}
-	if (!interpreter)
-		return 1;
-	python->last_thread = 0;
-	python->interpreter = read_pointer(python, interpreter + layout->interpreter_next);
-	python->thread = read_pointer(python, interpreter + layout->interpreter_threads);
-	return 0;
+/* Whether the cframe is in one of the native frames that were just walked. */
+ALWAYS_INLINE bool is_on_stack(const struct python_walker *python, uint64_t cframe)
+{
+	const struct walker *walker = walker_of(python->slot);
+
+	return walker && cframe - walker->sps[1] < walker->last_top - walker->sps[1];
+}
+
+/*
+ * Tries the state in the main interpreter that this thread had at its last hit. It may have been
+ * freed, and such memory may keep the id; or the thread may have entered another interpreter.
+ * From 3.12 the state's status tells of both.
+ */
+ALWAYS_INLINE bool recall_state(struct python_walker *python)
+{
+	const struct python_state *state = &python->states[0];
+	struct python_search *search = &python->search;
+	uint64_t entry = *cached_state(python);
+
+	search->thread = entry & FRAME_OFFSET_MASK;
+	if (!entry || search->is_alone || !python_try_state(python->slot) ||
+	    entry != cache_entry(state))
+		return false;
+	if (python->layout.thread_status)
+		return (LAID_OUT(uint8_t, python->object, thread_status) & PYTHON_THREAD_BINDING) ==
+		       PYTHON_THREAD_IS_CURRENT;
+	return newest_interpreter(python) == state->interpreter &&
+	       (is_on_stack(python, state->cframe) || read_word(search->link) == state->address);
 }
 
 /*
@@ -92,19 +159,26 @@ ALWAYS_INLINE bool pointer_may_be_stale(void *task __attribute__((unused)))
 #endif
 }
 
-VERIFIED_ONCE(1) long python_find_thread(uint64_t slot)
+VERIFIED_ONCE(1) long python_find_states(uint64_t slot)
 {
 	struct python_walker *python = python_of(slot), *context;
 	void *task = bpf_get_current_task_btf();
+	struct python_search *search;
+	uint64_t newest;
 
 	if (!python)
 		return false;
 	context = python;
-	python->thread_pointer = KERNEL_FIELD(uint64_t, task, TASK_THREAD_POINTER);
-	python->is_alone = pointer_may_be_stale(task);
-	python->thread = python->is_alone ? 0 : *cached_thread(python) & FRAME_OFFSET_MASK;
-	python->frame = 0;
-	python->searches_left = MOST_SEARCHES;
-	bpf_loop(MOST_THREADS, try_thread, &context, 0);
-	return python->frame != 0;
+	search = &python->search;
+	search->thread_pointer = KERNEL_FIELD(uint64_t, task, TASK_THREAD_POINTER);
+	search->is_alone = pointer_may_be_stale(task);
+	python->state_count = 0;
+	if (recall_state(python))
+		return python->state_count = 1;
+	search->interpreter = newest = newest_interpreter(python);
+	search->tries_left = MOST_SEARCHES;
+	bpf_loop(MOST_THREADS, search_step, &context, 0);
+	if (python->state_count && !read_word(newest + python->layout.interpreter_next))
+		*cached_state(python) = cache_entry(&python->states[0]);
+	return python->state_count;
 }

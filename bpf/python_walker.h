@@ -8,10 +8,14 @@
 extern struct python_shared python_shared;
 extern struct bpf_map python_walkers, python_codes;
 
-/* Sets python->frame, and reads its cframe. False if the thread runs no Python code. */
-long python_find_thread(uint64_t slot);
-/* The id of the code object at that address, or 0. */
-long python_code_id(uint64_t slot, uint64_t address);
+/* Fills python->states, the innermost first. False if the thread runs no Python code. */
+long python_find_states(uint64_t slot);
+/* Fills python->merge.groups from them, with at most that many frames. */
+long python_take_frames(uint64_t slot, uint64_t frames);
+/* The id of the code object that python->digest is of, or 0. */
+long python_code_id(uint64_t slot);
+/* Copies those bytes, and returns where they are in python->copies; or -1. */
+long python_fetch(uint64_t slot, uint64_t address, uint64_t size);
 
 /* Old verifiers check a global function even if nothing calls it. This makes them stop early. */
 ALWAYS_INLINE struct python_walker *python_of(uint64_t slot)
@@ -19,6 +23,63 @@ ALWAYS_INLINE struct python_walker *python_of(uint64_t slot)
 	uint32_t key = slot;
 
 	return stack_config.with_python ? bpf_map_lookup_elem(&python_walkers, &key) : NULL;
+}
+
+ALWAYS_INLINE struct python_span *span_of(struct python_walker *python, uint64_t address)
+{
+	struct python_span *span =
+		&python->spans[(address >> PYTHON_SPAN_BITS) % PYTHON_SPAN_COUNT];
+
+	KEEP_CHECKS(span); /* keeps its address in one register */
+	return span;
+}
+
+ALWAYS_INLINE bool span_has(const struct python_walker *python, const struct python_span *span,
+			    uint64_t address, uint64_t size)
+{
+	return span->serial == python->serial && address >= span->start &&
+	       address - span->start + size <= span->size;
+}
+
+/* Where those bytes of the target are in python->copies, until the next call. -1 if unreadable. */
+ALWAYS_INLINE uint64_t copy_of(struct python_walker *python, uint64_t address, uint64_t size)
+{
+	const struct python_span *span = span_of(python, address);
+
+	if (RARELY(!span_has(python, span, address, size)))
+		return python_fetch(python->slot, address, size);
+	return span->at + (address - span->start);
+}
+
+ALWAYS_INLINE const uint8_t *copy_at(const struct python_walker *python, uint64_t at)
+{
+	KEEP_CHECKS(at);
+	if (RARELY(at >= PYTHON_COPY_BYTES))
+		return NULL;
+	KEEP_CHECKS(at);
+	return &python->copies[at];
+}
+
+/* The same as a pointer, or NULL. */
+ALWAYS_INLINE const uint8_t *view(struct python_walker *python, uint64_t address, uint64_t size)
+{
+	return copy_at(python, copy_of(python, address, size));
+}
+
+/* Likewise, but NULL unless this hit has already read them. */
+ALWAYS_INLINE const uint8_t *peek(struct python_walker *python, uint64_t address, uint64_t size)
+{
+	const struct python_span *span = span_of(python, address);
+
+	if (!span_has(python, span, address, size))
+		return NULL;
+	return &python->copies[(span->at + (address - span->start)) % PYTHON_COPY_BYTES];
+}
+
+ALWAYS_INLINE void forget_copies(struct python_walker *python)
+{
+	python->serial++;
+	python->copied = 0;
 }
 
 /* Or clang, seeing that it may be unaligned, loads each byte by itself. */
@@ -29,29 +90,21 @@ ALWAYS_INLINE struct python_walker *python_of(uint64_t slot)
 		*(const type *)at_;                    \
 	})
 
-#define OBJECT_FIELD(type, python, field) FIELD_AT(type, (python)->object, (python)->layout.field)
+#define LAID_OUT(type, bytes, field) FIELD_AT(type, bytes, python->layout.field)
 
-ALWAYS_INLINE bool read_object(struct python_walker *python, uint64_t address, uint8_t size)
+/* For what stands alone or may change. To the BPF stack, this helper is the faster. */
+ALWAYS_INLINE uint64_t read_word(uint64_t address)
 {
-	return read_user(python->object, size, address);
+	uint64_t word;
+
+	bpf_copy_from_user(&word, sizeof(word), (void *)address);
+	return word;
 }
 
-ALWAYS_INLINE uint64_t read_pointer(struct python_walker *python, uint64_t address)
-{
-	read_object(python, address, sizeof(uint64_t));
-	return *(uint64_t *)python->object;
-}
-
-ALWAYS_INLINE void read_cframe(struct python_walker *python, uint64_t address)
-{
-	read_object(python, address, python->layout.cframe_previous + sizeof(uint64_t));
-	python->outer_cframe = address;
-	python->next_cframe = OBJECT_FIELD(uint64_t, python, cframe_previous);
-	python->outer_frame = OBJECT_FIELD(uint64_t, python, cframe_frame);
-}
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 ALWAYS_INLINE uint64_t mix(uint64_t hash, uint64_t word)
 {
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+	hash = (hash ^ word) * GOLDEN_RATIO;
 	return hash ^ hash >> 32;
 }

@@ -27,6 +27,21 @@
 /* Hides a value from clang, so that the bounds check which the verifier needs stays in. */
 #define KEEP_CHECKS(variable) __asm__ volatile("" : "+r"(variable))
 
+/*
+ * Whether a loop may have another round, which then costs no call. The verifier follows such a loop
+ * only until its state repeats. Before Linux 6.18 the answer is always no (see codegen/plan.c), so
+ * the loop must be one that bpf_loop() can take up again. Keep it out of callbacks: there it makes
+ * the verifier go over the whole program twice.
+ */
+static __always_inline bool may_repeat(void)
+{
+	uint64_t answer;
+
+	/* The middle one is "may_goto +1", which older assemblers lack. */
+	__asm__ volatile("%0 = 0; .quad 0x100e5; %0 = 1" : "=r"(answer));
+	return answer;
+}
+
 struct bpf_map {
 	char opaque;
 };

@@ -16,6 +16,7 @@
 #define SHORTCUTS 12
 
 /* The kernel's limits. Routines need some of each. */
+#define MAY_GOTO 0xe5
 #define MOST_FUNCTIONS 256
 #define MOST_MAPS 64
 #define MAPS_IN_A_GROUP 40
@@ -77,12 +78,30 @@ static int check_map_count(const struct program *program, const struct handler *
 			  keyed, MOST_MAPS - (count - keyed));
 }
 
+/*
+ * A verifier that cannot tell which stack slots are dead takes ages over a loop with may_goto, if
+ * it knows it at all. There may_repeat() gets "if r == 0", where it has just cleared r.
+ */
+static void adapt_loops(struct program *program, const struct plan_options *options)
+{
+	vec_for_each(instruction, &program->instructions) {
+		if (instruction->code != MAY_GOTO)
+			continue;
+		if (options->kernel_offset &&
+		    options->kernel_offset(options->context, "bpf_verifier_env", "liveness") >= 0)
+			return;
+		instruction->code = BPF_JMP | BPF_JEQ | BPF_K;
+		instruction->dst_reg = instruction[-1].dst_reg;
+	}
+}
+
 /* `handler` is the one to blame if the program is more than the kernel takes. */
 static int finish(struct generator *g, const struct handler *handler)
 {
 	struct program *program = g->as.program;
 	int status = g->status ?: program_link(program, g->err);
 
+	adapt_loops(program, &g->plan->options);
 	vec_free(&g->as.jumps);
 	vec_free(&g->outlines);
 	if (status || !handler)

@@ -15,6 +15,7 @@ struct python {
 	struct python_shared *shared;
 	struct images interpreters;
 	bool is_possible;
+	size_t last_number;
 	struct table numbers; /* a struct code's address to its interpreter's number */
 
 	VEC(struct python_code *) codes; /* by id */
@@ -34,15 +35,19 @@ static void find_interpreters(struct python *python, const struct images *files)
 			images_add(&python->interpreters, *image);
 }
 
-/* A Python that is not there yet can only hit probes in a library. */
+/* A Python that is started can only hit probes in a library. One that is loaded can hit any. */
 static bool python_may_come(const struct images *probed, const struct images *of_target)
 {
 	bool probes_library = false;
 
-	vec_for_each(image, probed)
-		probes_library |= !image_dynamic(*image)->is_program;
+	vec_for_each(image, probed) {
+		if (!image_dynamic(*image)->is_program)
+			probes_library = true;
+		else if (may_load_code(*image))
+			return true;
+	}
 	vec_for_each(image, of_target)
-		if (probes_library && may_bring_python(*image))
+		if (probes_library && (may_load_code(*image) || may_start_programs(*image)))
 			return true;
 	return probes_library && !of_target->count;
 }
@@ -54,6 +59,7 @@ struct python *python_new(const struct stacks_options *options, struct catalog *
 
 	python->plan = options->plan;
 	python->catalog = catalog;
+	python->last_number = PYTHON_NONE;
 	vec_for_each(binding, &options->plan->bindings)
 		images_add(&probed, binding->site->image);
 	target_list_files(options->target, &of_target);
@@ -96,7 +102,8 @@ int python_open(struct python *python, const struct stacks_host *host, struct er
 		{ "python_shared", BPF_MAP_TYPE_ARRAY, 4, sizeof(struct python_shared), 1,
 		  .flags = BPF_F_MMAPABLE, .is_direct = true },
 		{ "python_walkers", BPF_MAP_TYPE_ARRAY, 4, sizeof(struct python_walker),
-		  .max_entries = python->is_possible ? python->plan->scratch_slots : 1 },
+		  .max_entries = python->is_possible ? python->plan->scratch_slots : 1,
+		  .flags = BPF_F_MMAPABLE /* which aligns its values */ },
 		{ "python_codes", BPF_MAP_TYPE_HASH, 8, 4,
 		  python->is_possible ? PYTHON_CODE_COUNT : 1, .flags = BPF_F_NO_PREALLOC },
 	};
@@ -111,7 +118,7 @@ int python_open(struct python *python, const struct stacks_host *host, struct er
 	return 0;
 }
 
-/* Its number, or 0. */
+/* Its number, or PYTHON_NONE. */
 static uint8_t add_interpreter(struct python *python, struct image *image)
 {
 	struct python_interpreter interpreter;
@@ -123,32 +130,29 @@ static uint8_t add_interpreter(struct python *python, struct image *image)
 				   "stacks will have no Python frames from %s, which was loaded "
 				   "after tracing began; attach with -p once it is loaded",
 				   image->path);
-	if (!result && python->shared->interpreter_count == PYTHON_INTERPRETER_COUNT - 1)
+	if (!result && python->last_number == PYTHON_INTERPRETER_COUNT - 1)
 		result = error_set(&err, ENOTSUP,
 				   "stacks will have no Python frames from %s: a run can have %d "
 				   "different interpreters; trace fewer processes",
-				   image->path, PYTHON_INTERPRETER_COUNT - 1);
+				   image->path, PYTHON_INTERPRETER_COUNT - 1 - PYTHON_NONE);
 	if (result == -ENOTSUP)
 		notice("%s", err.message);
 	if (result)
-		return 0;
-	python->shared->interpreters[++python->shared->interpreter_count] = interpreter;
-	return python->shared->interpreter_count;
+		return PYTHON_NONE;
+	python->shared->interpreters[++python->last_number] = interpreter;
+	return python->last_number;
 }
 
 void python_meet(struct python *python, uint32_t id, const struct code *code)
 {
-	struct table_entry *entry;
-	uint8_t *number;
+	struct table_entry *entry = table_intern(&python->numbers, &code, sizeof(void *));
+	uint8_t *number = entry->value;
 
-	if (!code->image)
-		return;
-	entry = table_intern(&python->numbers, &code, sizeof(void *));
-	if (!entry->value) {
+	if (!number) {
 		entry->value = number = arena_new(&python->arena, uint8_t);
-		*number = add_interpreter(python, code->image);
+		*number = code->image ? add_interpreter(python, code->image) : PYTHON_NONE;
 	}
-	number = entry->value;
+	python->shared->is_unattended = false;
 	__atomic_store_n(&python->shared->interpreter_of[id], *number, __ATOMIC_RELEASE);
 }
 

@@ -14,7 +14,6 @@
 static const struct {
 	const char *symbol, *kind;
 } other_builds[] = {
-	{ "_Py_DecRefShared", "a free-threaded build" },
 	{ "_Py_NegativeRefcount", "a debug build" },
 	{ "_Py_PrintReferences", "a debug build" },
 	{ "_Py_stats", "a build with statistics" },
@@ -33,31 +32,37 @@ static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 	return NULL;
 }
 
-static bool brings_code(const char *function)
+/* Whether the file needs a function whose name has one of those starts, which end with NULL. */
+static bool imports(struct image *image, const char *const *starts)
 {
-	static const char *const starts[] = { "exec",  "fexecve", "posix_spawn", "system",
-					      "popen", "dlopen",  "dlmopen" };
-
-	for (size_t i = 0; function && i < ARRAY_SIZE(starts); i++)
-		if (has_prefix(function, starts[i]))
-			return true;
-	return false;
-}
-
-bool may_bring_python(struct image *image)
-{
-	const struct dynamic_info *dynamic = image_dynamic(image);
 	GElf_Shdr header;
 	Elf_Data *symbols = elf_getdata(section_of_type(image->elf, SHT_DYNSYM, &header), NULL);
 	GElf_Sym symbol;
 
-	if (!symbols || (dynamic->is_program && !dynamic->needed.count))
-		return true;
-	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
-		if (symbol.st_shndx == SHN_UNDEF &&
-		    brings_code(elf_strptr(image->elf, header.sh_link, symbol.st_name)))
-			return true;
+	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
+		const char *name = symbol.st_shndx == SHN_UNDEF
+					   ? elf_strptr(image->elf, header.sh_link, symbol.st_name)
+					   : NULL;
+
+		for (const char *const *start = starts; name && *start; start++)
+			if (has_prefix(name, *start))
+				return true;
+	}
 	return false;
+}
+
+bool may_load_code(struct image *image)
+{
+	return imports(image, (const char *[]){ "dlopen", "dlmopen", NULL });
+}
+
+bool may_start_programs(struct image *image)
+{
+	const struct dynamic_info *dynamic = image_dynamic(image);
+
+	return (dynamic->is_program && !dynamic->needed.count) ||
+	       imports(image, (const char *[]){ "exec", "fexecve", "posix_spawn", "system", "popen",
+						NULL });
 }
 
 /* Spares every other file the reading and sorting of its symbols. */
@@ -103,24 +108,42 @@ static uint32_t version_of(struct image *image)
 
 /* Returns whether what the interpreter says of itself fits the table. */
 static bool take_published(const struct image *image, uint64_t runtime,
-			   const struct python_published *published, struct python_layout *layout)
+			   const struct python_version *known, struct python_layout *layout)
 {
-	uint64_t interpreters = word_at(image, runtime + published->runtime_interpreters);
-	uint64_t next = word_at(image, runtime + published->interpreter_next);
-	uint64_t threads = word_at(image, runtime + published->interpreter_threads);
+	uint64_t interpreters = word_at(image, runtime + PUBLISHED_RUNTIME_INTERPRETERS);
+	uint64_t next = word_at(image, runtime + PUBLISHED_INTERPRETER_NEXT);
+	uint64_t threads = word_at(image, runtime + PUBLISHED_INTERPRETER_THREADS);
 
 	layout->runtime_interpreters = interpreters;
 	layout->interpreter_next = next;
 	layout->interpreter_threads = threads;
 	return (interpreters | next | threads) <= UINT16_MAX &&
-	       word_at(image, runtime + published->thread_id) == layout->thread_id;
+	       word_at(image, runtime + known->published_thread_id) == layout->thread_id;
+}
+
+/*
+ * Frames can be read without it, only more slowly. 3.12's is lost when the file is stripped. Later
+ * ones are not published, but start at 1 in the main interpreter, with which _PyRuntime ends.
+ */
+static int32_t find_code_counter(struct image *image, const struct symbol *runtime,
+				 const struct python_layout *layout)
+{
+	const struct symbol *own =
+		layout->minor == 12 ? find(image, "_Py_next_func_version") : NULL;
+	uint64_t first_interpreter = runtime->address + runtime->size -
+				     word_at(image, runtime->address + PUBLISHED_INTERPRETER_SIZE);
+
+	if (own)
+		return (int32_t)(own->address - runtime->address);
+	return word_at(image, first_interpreter + layout->code_counter) == 1 ? layout->code_counter
+									     : 0;
 }
 
 static int refuse(const struct image *image, const char *kind, struct error *err)
 {
 	return error_set(err, ENOTSUP,
 			 "stacks will have no Python frames from %s, which is %s; sdtrace reads "
-			 "those of the usual 64-bit builds of CPython 3.%d to 3.%d",
+			 "those of 64-bit release builds of CPython 3.%d to 3.%d",
 			 image->path, kind, OLDEST_PYTHON, NEWEST_PYTHON);
 }
 
@@ -140,17 +163,19 @@ int python_file_describe(struct image *image, struct python_interpreter *interpr
 		if (find(image, other_builds[i].symbol))
 			return refuse(image, other_builds[i].kind, err);
 	version = version_of(image);
-	known = version >> 24 == 3 ? python_version(version >> 16 & 0xff) : NULL;
+	known = version >> 24 == 3
+			? python_version(version >> 16 & 0xff, find(image, "_Py_DecRefShared"))
+			: NULL;
 	if (!known)
 		return refuse(image, version ? "an unknown version" : "an old version", err);
 	if ((version >> 4 & 0xf) < RELEASE_CANDIDATE)
 		return refuse(image, "an alpha or beta version", err);
 	interpreter->layout = known->layout;
 	runtime = find(image, "_PyRuntime");
-	if (!runtime ||
-	    (known->published.thread_id &&
-	     !take_published(image, runtime->address, &known->published, &interpreter->layout)))
+	if (!runtime || (known->published_thread_id &&
+			 !take_published(image, runtime->address, known, &interpreter->layout)))
 		return refuse(image, "built in an unknown way", err);
+	interpreter->layout.code_counter = find_code_counter(image, runtime, &interpreter->layout);
 	interpreter->runtime_from_loop = runtime->address - loop->address;
 	return 0;
 }

@@ -8,8 +8,9 @@
 int python_file_describe(struct image *image, struct python_interpreter *interpreter,
 			 struct error *err);
 
-/* Whether the file could start or load an interpreter: it may call exec, dlopen or the like. */
-bool may_bring_python(struct image *image);
+/* Whether the file could bring an interpreter: by dlopen, or by exec and the like. */
+bool may_load_code(struct image *image);
+bool may_start_programs(struct image *image);
 
 /* Whether the function is the interpreter's loop, or a part that the compiler split off. */
 bool is_python_loop(const char *function);

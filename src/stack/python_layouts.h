@@ -1,4 +1,4 @@
-/* Where each version of CPython keeps things, in the usual build for a 64-bit machine. */
+/* Where each version of CPython keeps things, in a release build for a 64-bit machine. */
 #pragma once
 
 #include "bpf/python.h"
@@ -6,13 +6,19 @@
 #define OLDEST_PYTHON 10
 #define NEWEST_PYTHON 14
 
+/* From 3.13, where _PyRuntime publishes the offsets that a patch release may change. */
+enum python_published {
+	PUBLISHED_RUNTIME_INTERPRETERS = 40,
+	PUBLISHED_INTERPRETER_SIZE = 48,
+	PUBLISHED_INTERPRETER_NEXT = 64,
+	PUBLISHED_INTERPRETER_THREADS = 72,
+};
+
 struct python_version {
 	struct python_layout layout;
-	/* From 3.13, where _PyRuntime publishes the offsets that a patch release may change. */
-	struct python_published {
-		uint16_t runtime_interpreters, interpreter_next, interpreter_threads, thread_id;
-	} published;
+	uint16_t published_thread_id; /* or 0 if it publishes nothing */
+	bool is_free_threaded;
 };
 
 /* Python 3.minor, or NULL. */
-const struct python_version *python_version(unsigned int minor);
+const struct python_version *python_version(unsigned int minor, bool is_free_threaded);

@@ -6,6 +6,7 @@ from harness import Recipe, Skip
 from harness.machine import fetch
 
 CONDA_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+FREE_THREADED = ["3.13t", "3.14t"]
 SMALL_LIBRARY = ("tar -C $library -c --exclude=test --exclude='config-*' --exclude=idlelib "
                  "--exclude=ensurepip --exclude=lib-dynload --exclude=__pycache__ . | tar -xC $to")
 

@@ -1,29 +1,31 @@
 """Python frames, compared with what Python's traceback module finds at the same point."""
 
 import json
-import shutil
 import signal
 from subprocess import PIPE
 
 from harness import (ARCH, GUEST, LIBC, PYTHON, ROOT, Program, Recipe, cases, equal,
                      full_only, guest_only, host_only, timeout)
 from harness.machine import fetch
-from pythons import CONDA_VERSIONS, DEBIAN_13, MUSL, conda
+from pythons import CONDA_VERSIONS, DEBIAN_13, FREE_THREADED, MUSL, conda
 from stacks import stop
 
 SCENES = Recipe("python/scenes.py", "true", ["python/scenes.py"])
-PROBE = Program("python/probe.c", name="probe.so", flags="-O2 -shared -fPIC -nostdlib")
+SHARED = "-O2 -shared -fPIC -nostdlib"
+PROBE = Program("python/probe.c", name="probe.so", flags=SHARED)
+FREE_PROBE = Program("python/probe.c", name="probe.so", flags=f"{SHARED} -DFREE_THREADED")
 EMBEDDER = "int Py_BytesMain(); int main(int c, char **v) { return -Py_BytesMain(c, v); }"
-ALL = ["calls", "threads", "generators", "traced", "names", "reuse", "deep", "forks"]
+ALL = ["calls", "threads", "generators", "traced", "names", "reuse", "replaced", "deep", "forks"]
+HOST_SCENES = [*ALL, "many_threads", "event_loop"]
 LOOP = "_PyEval_EvalFrameDefault"
 MISSING = "Python frames are missing"
 WHOLE = ("--stack", "--max-frames", 1024)
 
 
-def stage(t):
+def stage(t, module=PROBE):
     """Returns the probe, and the interpreter's arguments before the scenes."""
     script = t.copy(SCENES)
-    return f"{t.copy(PROBE, into=script.parent)}:probe:hit(number)", ["-S", "-B", script]
+    return f"{t.copy(module, into=script.parent)}:probe:hit(number)", ["-S", "-B", script]
 
 
 def python_frames(stack):
@@ -76,7 +78,7 @@ def check_running(t, *python):
 
 
 def test_command(t):
-    check_command(t, t.copy(PYTHON), ["threads", "generators", "forks"] if GUEST else ALL)
+    check_command(t, t.copy(PYTHON), ["threads", "generators", "forks"] if GUEST else HOST_SCENES)
 
 
 @host_only
@@ -88,8 +90,17 @@ def test_process_that_is_gone(t):
 @cases(CONDA_VERSIONS)
 def test_version(t, version):
     python = conda(version) / f"bin/python{version}"
-    check_command(t, python, [*ALL, "many_threads"])
+    check_command(t, python, [*HOST_SCENES, "subinterpreters"])
     check_running(t, python)
+
+
+@host_only
+@cases(FREE_THREADED)
+def test_free_threaded_build(t, version):
+    probe, arguments = stage(t, FREE_PROBE)
+    result = t.attach(probe, *WHOLE, "--", conda(version) / f"bin/python{version}", "-Xgil=0",
+                      *arguments, *HOST_SCENES)
+    check(result.events, result.stdout)
 
 
 def check_debian_13(t, home):
@@ -125,14 +136,36 @@ def test_libpython(t):
     check_command(t, t.dir / "embedder", env={"PYTHONHOME": str(home)})
 
 
+LOADER = r"""#include <dlfcn.h>
+#include <sys/sdt.h>
+void callback(void) { DTRACE_PROBE(loader, callback); }
+int main(int count, char **words)
+{
+	int (*run)(int, char **) = dlsym(dlopen(words[1], RTLD_NOW | RTLD_GLOBAL), "Py_BytesMain");
+	return run(count - 1, words + 1);
+}"""
+
+
 @host_only
-@cases([*CONDA_VERSIONS, "debian-13"])
+def test_program_that_loads_libpython_later(t):
+    home = conda("3.10")
+    t.run("gcc", "-rdynamic", "-o", "loader", t.write("loader.c", LOADER))
+    result = t.attach("loader:callback", "--stack", "--", t.dir / "loader",
+                      home / "lib/libpython3.10.so", "-Sc",
+                      "import ctypes\ndef call():\n    ctypes.CDLL(None).callback()\ncall()",
+                      env={"PYTHONHOME": str(home)})
+    equal([python_frames(event["stack"]) for event in result.events],
+          [[["call", "<string>", 3], ["<module>", "<string>", 4]]])
+
+
+@host_only
+@cases([*CONDA_VERSIONS, *FREE_THREADED, "debian-13"])
 def test_offsets_are_those_of_the_headers(t, version):
-    home = conda(version) if version in CONDA_VERSIONS else fetch(f"python-debian-{ARCH}") / "usr"
+    home = fetch(f"python-debian-{ARCH}") / "usr" if version == "debian-13" else conda(version)
     headers, = home.glob("include/python3.*")
     t.run("gcc", "-iquote", ROOT, "-iquote", ROOT / "src", "-I", headers, "-idirafter",
           home / "include", "-o", "layout", ROOT / "tests/programs/python/layout.c")
-    equal(t.run("./layout").stdout, f"checked {headers.name.removeprefix('python')}\n")
+    equal(t.run("./layout").stdout, f"checked {headers.name.strip('python')}\n")
 
 
 COLLECTOR = """import gc
@@ -216,16 +249,24 @@ def test_frame_limit(t, version):
 def test_interpreter_that_is_met_later(t):
     probe, arguments = stage(t)
     tracer = t.start_attach(probe, *WHOLE)
+    output = t.run(t.copy(PYTHON), *arguments, "calls").stdout
+    check(tracer.stop().events, output)
+
+
+@host_only
+def test_new_interpreter_does_not_wait_long_for_a_stopped_tracer(t):
+    probe, arguments = stage(t)
+    tracer = t.start_attach(probe, *WHOLE)
     python = t.copy(PYTHON)
     stop(tracer)
-    t.run(python, *arguments, "leaf")
+    t.run(python, *arguments, *["leaf"] * 200)
     tracer.signal(signal.SIGCONT)
-    tracer.wait_events(1)
+    tracer.wait_events(200)
     output = t.run(python, *arguments, "calls").stdout
-    tracer.stop()
-    first, *rest = tracer.events
-    equal((python_frames(first["stack"]), first["stack_end"]), ([], MISSING))
-    check(rest, output)
+    events = tracer.stop().events
+    equal([(python_frames(event["stack"]), event["stack_end"]) for event in events[:200]],
+          [([], MISSING)] * 200)
+    check(events[200:], output)
 
 
 @host_only
@@ -241,15 +282,10 @@ def test_probe_in_libc(t):
 
 @host_only
 def test_python_that_a_shell_starts(t):
-    """Its first stacks may come before sdtrace has heard of it, and must then say so."""
     probe, arguments = stage(t)
-    tracer = t.start_attach(probe, *WHOLE, "--", "sh", "-c", '"$@"; true', "sh", t.copy(PYTHON),
-                            *arguments, "leaf", "wait", "calls", stdin=PIPE)
-    tracer.wait_events(1)
-    tracer.send("\n").wait()
-    first, *rest = tracer.events
-    assert python_frames(first["stack"]) or first["stack_end"] == MISSING
-    check(rest, tracer.stdout.split("\n", 1)[1])
+    result = t.attach(probe, *WHOLE, "--", "sh", "-c", '"$@"; true', "sh", t.copy(PYTHON),
+                      *arguments, "leaf", "leaf")
+    check(result.events, result.stdout)
 
 
 @host_only
@@ -264,25 +300,14 @@ def test_recursion_far_beyond_the_limit(t, version):
     assert len(frames) > 120
 
 
-def check_refused(t, python, reason, **options):
-    result = t.attach(f"uprobe:{python}:PyFloat_FromString", "--stack", "--", python, "-Sc",
-                      "float('1'); float('2')", **options)
-    equal([(python_frames(event["stack"]), event["stack_end"]) for event in result.events[-2:]],
-          [([], MISSING)] * 2)
-    equal(result.stderr.count(f"no Python frames from {python}, which is {reason}"), 1)
-
-
-@host_only
-def test_free_threaded_build(t):
-    home = conda("3.14t")
-    check_refused(t, shutil.copy(home / "bin/python3.14t", t.dir), "a free-threaded build",
-                  env={"PYTHONHOME": str(home)})
-
-
 @host_only
 def test_unknown_version(t):
     python = t.copy(PYTHON)
     version = int(t.run(python, "-Sc", "import sys; print(sys.hexversion)").stdout)
     python.write_bytes(python.read_bytes().replace(version.to_bytes(8, "little"),
                                                    (0x036300f0).to_bytes(8, "little")))
-    check_refused(t, python, "an unknown version")
+    result = t.attach(f"uprobe:{python}:PyFloat_FromString", "--stack", "--", python, "-Sc",
+                      "float('1'); float('2')")
+    equal([(python_frames(event["stack"]), event["stack_end"]) for event in result.events[-2:]],
+          [([], MISSING)] * 2)
+    equal(result.stderr.count(f"no Python frames from {python}, which is an unknown version"), 1)

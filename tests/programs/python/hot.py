@@ -1,22 +1,65 @@
-"""hot.py HITS FRAMES: times the probe below that many different Python frames."""
+"""hot.py HITS FRAMES SHAPE: times the probe below that many Python frames.
 
+warm       different functions of one module, which have been called before
+cold       the same at their first call, as the outer frames of a server are
+modules    as warm, but each is in a module of its own
+recursion  one function that calls itself
+"""
+
+import importlib
+import os
+import random
 import sys
+import tempfile
 import time
 
 import probe
 
+FRAMES = int(sys.argv[2])
+RANDOM = random.Random(1)
 
-def f1(hits):
+
+def function(name, call):
+    """Functions differ in size, and so lie apart in memory."""
+    lines = "".join(f"        value{n} = hits.field{n} + len(str({n}))\n"
+                    for n in range(RANDOM.randrange(1, 9)))
+    return f"def {name}(hits):\n    if hits < 0:\n{lines}    {call}(hits)\n"
+
+
+def load(name, text, **callees):
+    with tempfile.TemporaryDirectory() as sys.path[0]:
+        with open(os.path.join(sys.path[0], f"{name}.py"), "w") as file:
+            file.write(text)
+        module = importlib.import_module(name)
+    vars(module).update(callees)
+    return getattr(module, name)
+
+
+def innermost(hits):
     for _ in range(hits):
         probe.hit(0)
 
 
-hits, frames = map(int, sys.argv[1:])
-# One function calls the next; this module's own frame is the outermost.
-exec("".join(f"def f{n}(hits):\n    f{n - 1}(hits)\n" for n in range(2, frames)))
-outermost = globals()[f"f{frames - 1}"]
-for _ in range(100):
-    outermost(1)
+def recurse(hits, depth=FRAMES - 2):
+    return recurse(hits, depth - 1) if depth > 1 else innermost(hits)
+
+
+def chain(count, apart):
+    """Returns the last of `count` functions that each call the one before."""
+    outermost = innermost
+    texts = [function(f"f{n + 1}", f"f{n}") for n in range(count)]
+    if not apart:
+        return load(f"f{count}", "".join(texts), f0=innermost)
+    for n, text in enumerate(texts):
+        others = "".join(function(f"other{other}", "print") for other in range(10))
+        outermost = load(f"f{n + 1}", others + text, **{f"f{n}": outermost})
+    return outermost
+
+
+hits, shape = int(sys.argv[1]), sys.argv[3]
+run = recurse if shape == "recursion" else chain(FRAMES - 2, shape == "modules")
+for _ in range(0 if shape == "cold" else 100):
+    run(1)
 started = time.perf_counter_ns()
-outermost(hits)
+run(hits)
 print("ns_per_hit", (time.perf_counter_ns() - started) / hits, file=sys.stderr)

@@ -22,6 +22,13 @@ static void compare(const char *name, size_t ours, size_t theirs)
 #define CONSTANT(ours, theirs) compare(#ours, ours, theirs)
 #define SIZE(field, theirs) compare(#field, layout->field, theirs)
 #define OFFSET(field, type, member) SIZE(field, offsetof(type, member))
+#define PUBLISHED(ours, member) CONSTANT(ours, offsetof(_PyRuntimeState, debug_offsets.member))
+
+#ifdef Py_GIL_DISABLED
+#define VERSION python_version(PY_MINOR_VERSION, true)
+#else
+#define VERSION python_version(PY_MINOR_VERSION, false)
+#endif
 
 static void check_thread(const struct python_layout *layout)
 {
@@ -43,20 +50,26 @@ static void check_thread(const struct python_layout *layout)
 	OFFSET(cframe_frame, _PyCFrame, current_frame);
 	OFFSET(cframe_previous, _PyCFrame, previous);
 #endif
+#if PY_MINOR_VERSION >= 12
+	PyThreadState current = { ._status = {
+					  .initialized = 1, .bound = 1, .bound_gilstate = 1 } };
+
+	CONSTANT(PYTHON_THREAD_IS_CURRENT, ((uint8_t *)&current)[layout->thread_status]);
+	current._status.unbound = 1;
+	CONSTANT(PYTHON_THREAD_BINDING, ((uint8_t *)&current)[layout->thread_status]);
+#endif
 #if PY_MINOR_VERSION <= 12
 	OFFSET(thread_cframe, PyThreadState, cframe);
 #else
-	const struct python_published *published = &python_version(PY_MINOR_VERSION)->published;
-
 	OFFSET(thread_frame, PyThreadState, current_frame);
-	CONSTANT(published->runtime_interpreters,
-		 offsetof(_PyRuntimeState, debug_offsets.runtime_state.interpreters_head));
-	CONSTANT(published->interpreter_next,
-		 offsetof(_PyRuntimeState, debug_offsets.interpreter_state.next));
-	CONSTANT(published->interpreter_threads,
-		 offsetof(_PyRuntimeState, debug_offsets.interpreter_state.threads_head));
-	CONSTANT(published->thread_id,
-		 offsetof(_PyRuntimeState, debug_offsets.thread_state.thread_id));
+	OFFSET(code_counter, PyInterpreterState, func_state.next_version);
+	CONSTANT(sizeof(_PyRuntimeState) - sizeof(PyInterpreterState),
+		 offsetof(_PyRuntimeState, _main_interpreter));
+	PUBLISHED(PUBLISHED_RUNTIME_INTERPRETERS, runtime_state.interpreters_head);
+	PUBLISHED(PUBLISHED_INTERPRETER_SIZE, interpreter_state.size);
+	PUBLISHED(PUBLISHED_INTERPRETER_NEXT, interpreter_state.next);
+	PUBLISHED(PUBLISHED_INTERPRETER_THREADS, interpreter_state.threads_head);
+	PUBLISHED(VERSION->published_thread_id, thread_state.thread_id);
 #endif
 }
 
@@ -85,7 +98,7 @@ static void check_frame(const struct python_layout *layout)
 #endif
 #if PY_MINOR_VERSION >= 14
 	CONSTANT(PYTHON_OWNED_BY_LOOP, FRAME_OWNED_BY_INTERPRETER);
-	CONSTANT(PYTHON_REFERENCE_TAGS, Py_TAG_BITS);
+	CONSTANT(PYTHON_REFERENCE_TAGS & Py_TAG_BITS, Py_TAG_BITS);
 #elif PY_MINOR_VERSION >= 12
 	CONSTANT(PYTHON_OWNED_BY_LOOP, FRAME_OWNED_BY_CSTACK);
 #endif
@@ -103,38 +116,44 @@ static void check_code(const struct python_layout *layout)
 	OFFSET(code_first_traceable, PyCodeObject, _co_firsttraceable);
 	OFFSET(code_size, PyCodeObject, co_code_adaptive);
 #endif
-#if PY_MINOR_VERSION == 11
-	OFFSET(frame_function, _PyInterpreterFrame, f_func);
-	OFFSET(stamp_version, PyFunctionObject, func_version);
-	OFFSET(stamp_pointer, PyFunctionObject, func_code);
-	SIZE(stamp_size, offsetof(PyFunctionObject, func_version) + sizeof(uint32_t));
-#elif PY_MINOR_VERSION >= 12
-	OFFSET(stamp_version, PyCodeObject, co_version);
-	OFFSET(stamp_pointer, PyCodeObject, co_linetable);
-	SIZE(stamp_size, offsetof(PyCodeObject, co_linetable) + sizeof(void *));
+#if PY_MINOR_VERSION >= 14 && defined(Py_GIL_DISABLED)
+	OFFSET(frame_copy, _PyInterpreterFrame, tlbc_index);
+	OFFSET(code_copies, PyCodeObject, co_tlbc);
+	CONSTANT(PYTHON_COPIES_FIRST, offsetof(_PyCodeArray, entries));
 #endif
+#if PY_MINOR_VERSION == 11
+	OFFSET(frame_holder, _PyInterpreterFrame, f_func);
+	OFFSET(holder_version, PyFunctionObject, func_version);
+#elif PY_MINOR_VERSION >= 12
+	SIZE(frame_holder, layout->frame_code);
+	OFFSET(holder_version, PyCodeObject, co_version);
+#endif
+}
+
+static size_t state_of(const PyASCIIObject *string, const struct python_layout *layout)
+{
+	return ((const uint8_t *)string)[layout->string_state] >> layout->string_kind_shift;
 }
 
 static void check_strings(const struct python_layout *layout)
 {
-	PyASCIIObject kind = { .state.kind = 1 }, compact = { .state.compact = 1 },
+	PyASCIIObject kind = { .state.kind = 7 }, compact = { .state.compact = 1 },
 		      ascii = { .state.ascii = 1 };
 
 	SIZE(ascii_data, sizeof(PyASCIIObject));
 	SIZE(compact_data, sizeof(PyCompactUnicodeObject));
 	OFFSET(compact_data, PyUnicodeObject, data);
-	CONSTANT(PYTHON_OBJECT_LENGTH, offsetof(PyASCIIObject, length));
-	CONSTANT(PYTHON_OBJECT_LENGTH, offsetof(PyVarObject, ob_size));
-	CONSTANT(PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
-	CONSTANT(PYTHON_STRING_STATE, offsetof(PyASCIIObject, state));
-	CONSTANT(1 << PYTHON_STRING_KIND_SHIFT, *(uint8_t *)&kind.state);
-	CONSTANT(PYTHON_STRING_IS_COMPACT, *(uint8_t *)&compact.state);
-	CONSTANT(PYTHON_STRING_IS_ASCII, *(uint8_t *)&ascii.state);
+	OFFSET(object_length, PyASCIIObject, length);
+	OFFSET(object_length, PyVarObject, ob_size);
+	OFFSET(bytes_data, PyBytesObject, ob_sval);
+	CONSTANT(PYTHON_STRING_KIND, state_of(&kind, layout));
+	CONSTANT(PYTHON_STRING_IS_COMPACT, state_of(&compact, layout));
+	CONSTANT(PYTHON_STRING_IS_ASCII, state_of(&ascii, layout));
 }
 
 int main(void)
 {
-	const struct python_layout *layout = &python_version(PY_MINOR_VERSION)->layout;
+	const struct python_layout *layout = &VERSION->layout;
 
 	check_thread(layout);
 	check_frame(layout);

@@ -12,6 +12,9 @@ struct method {
 
 struct module {
 	ptrdiff_t references;
+#ifdef FREE_THREADED
+	ptrdiff_t more_references[2];
+#endif
 	void *type, *init, *index, *copy;
 	const char *name, *doc;
 	ptrdiff_t size;

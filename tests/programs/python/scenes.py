@@ -11,11 +11,16 @@ import traceback
 import probe
 
 NUMBERS = itertools.count()
+OUTSIDE = []  # the frames of the interpreter that started this one
+
+
+def frames_from(innermost):
+    return [(frame.f_code.co_name, frame.f_code.co_filename, line)
+            for frame, line in traceback.walk_stack(innermost)]
 
 
 def here():
-    frames = [(frame.f_code.co_name, frame.f_code.co_filename, line)
-              for frame, line in traceback.walk_stack(sys._getframe(1))]
+    frames = frames_from(sys._getframe(1)) + OUTSIDE
     number = os.getpid() * 100_000 + next(NUMBERS)
     os.write(1, json.dumps([number, frames]).encode() + b"\n")
     return number
@@ -93,6 +98,56 @@ def generators():
     next(coroutine.__await__(), None)
 
 
+def event_loop():
+    import asyncio
+
+    async def numbers():
+        for _ in range(3):
+            await asyncio.sleep(0)
+            yield leaf()
+
+    async def consume():
+        async for _ in numbers():
+            await asyncio.to_thread(via_c, leaf)
+
+    async def cancelled():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            leaf()
+
+    async def main():
+        victim = asyncio.create_task(cancelled())
+        await asyncio.gather(consume(), consume())
+        victim.cancel()
+
+    asyncio.run(main())
+
+
+def subinterpreters():
+    """Each is likely to get the addresses of the one before."""
+    if sys.version_info >= (3, 13):
+        import _interpreters as interpreters
+    else:
+        import _xxsubinterpreters as interpreters
+
+    def script(number):
+        return (f"import sys; sys.path.insert(0, {sys.path[0]!r}); import scenes\n"
+                f"scenes.NUMBERS = iter(range({number + 1}000, 100_000))\n"
+                f"scenes.OUTSIDE = {frames_from(sys._getframe(1))!r}\n"
+                f"def inner{number}(): scenes.via_c(scenes.leaf)\n"
+                f"for _ in range(12): inner{number}()")
+
+    for number in range(2):
+        leaf()
+        interpreter = (interpreters.create("legacy") if sys.version_info >= (3, 13)
+                       else interpreters.create(isolated=False))
+        failure = interpreters.run_string(interpreter, script(number))
+        assert not failure, failure
+        leaf()
+        interpreters.destroy(interpreter)
+
+
 def traced():
     def trace(frame, event, argument):
         if frame.f_code.co_name == "inner":
@@ -133,7 +188,16 @@ def reuse():
         for _ in range(4):
             function()
         del function
-    assert len(set(addresses)) < len(addresses)
+    assert len(set(addresses)) < len(addresses) or "t" in sys.abiflags  # which frees late
+
+
+def replaced():
+    """One function, called often, whose code is exchanged without any compiling."""
+    function = define("first", "replaced.py")
+    for number in range(8):
+        for _ in range(12):
+            function()
+        function.__code__ = function.__code__.replace(co_name=f"name{number}")
 
 
 def descend(depth, step):
@@ -167,6 +231,7 @@ def wait():
     sys.stdin.readline()
 
 
-for scene in sys.argv[1:]:
-    globals()[scene]()
-os._exit(0)
+if __name__ == "__main__":
+    for scene in sys.argv[1:]:
+        globals()[scene]()
+    os._exit(0)
