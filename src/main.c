@@ -1,6 +1,8 @@
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -56,10 +58,20 @@ static int run_command(int argc, char **argv)
 	return STATUS_USAGE;
 }
 
+/* Or a file of ours would get such a number, and text meant for it. To a COMMAND they stay closed.
+ */
+static void hold_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
 	int status;
 
+	hold_closed_streams();
 	memory_reserve_stack();
 	libbpf_set_print(NULL); /* we word its failures ourselves */
 	status = run_command(argc, argv);

@@ -34,10 +34,11 @@ static __attribute__((noinline)) void grow_stack(void)
 
 void memory_reserve_stack(void)
 {
-	struct rlimit space;
+	struct rlimit space, stack;
 	void *trial;
 
-	if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur == RLIM_INFINITY)
+	if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur == RLIM_INFINITY ||
+	    getrlimit(RLIMIT_STACK, &stack) || stack.rlim_cur < 2UL * STACK_RESERVE)
 		return;
 	trial = mmap(NULL, STACK_RESERVE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (trial == MAP_FAILED)

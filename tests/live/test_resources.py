@@ -95,6 +95,15 @@ def test_reader_stalls(t, name):
     equal(state_of(target, "after"), UNTOUCHED)
 
 
+@host_only
+def test_closed_streams(t):
+    actor = t.copy(ACTOR)
+    t.run("sh", "-c", f"{SDTRACE} attach -o out actor:hit -- {actor} fire 2 <&- >&- 2>&-")
+    equal([line.split()[2] for line in (t.dir / "out").read_text().splitlines()], ["actor:hit"] * 2)
+    result = t.run("sh", "-c", f"{SDTRACE} attach actor:hit -- {actor} fire 2 >&-", status=1)
+    assert "cannot write" in result.stderr
+
+
 def under(t, limit, value, *args):
     return t.run("sh", "-c", f'ulimit {limit} {value}; exec "$@"', "sh", SDTRACE, *args,
                  status=None)
@@ -189,20 +198,21 @@ def test_limits_in_each_job(t, name):
 
 @guest_only
 @cases(["bpf-private", "tracefs-shared"])
-def test_memory_limit_of_a_cgroup(t, name):
-    """It also covers the kernel's memory, and the kernel may kill sdtrace for it."""
+def test_limits_of_a_cgroup(t, name):
+    """On memory, which includes the kernel's and may get sdtrace killed; and on tasks."""
     way, groups = Way(t, name), t.folder()
     t.run("mount", "-t", "cgroup2", "none", groups)
     t.defer(t.run, "umount", groups)
-    (groups / "cgroup.subtree_control").write_text("+memory")
+    (groups / "cgroup.subtree_control").write_text("+memory +pids")
     small = t.folder(groups / name)
     target, statuses = launch(t, way.actor, "serve"), []
     state_of(target, "before")
-    for megabytes in (1, 4, 16, 256):
+    for megabytes, tasks in [(1, 99), (4, 99), (16, 99), (256, 1), (256, 2), (256, 99)]:
         (small / "memory.max").write_text(f"{megabytes}M")
+        (small / "pids.max").write_text(str(tasks))
         result = t.run("sh", "-c", f'echo $$ >{small}/cgroup.procs; exec "$@"', "sh", SDTRACE,
                        "attach", *way.backend, "-n", 5, "actor:*", "-p", target.pid, status=None)
         statuses.append(result.status)
         assert result.status in (0, -signal.SIGKILL) or "memory" in result.stderr
-        wait_until_untouched(target, megabytes)
+        wait_until_untouched(target, len(statuses))
     assert statuses[0] and not statuses[-1]
