@@ -222,9 +222,10 @@ VERIFIED_ONCE(2) long read_task_comm(uint64_t to, uint64_t address)
 VERIFIED_ONCE(2) long write_target(uint64_t address, uint64_t from)
 {
 	const struct blob *blob = in_scratch(from);
-	uint64_t size = movable(blob->length);
+	/* The helper takes no size of 0, and Linux 6.1 learns nothing from a test for 0. */
+	uint64_t size = at_most(blob->length - 1, MOST_BYTES_MOVED - 1) + 1;
 
-	if (blob->flags)
-		return false;
-	return !size || !bpf_probe_write_user((void *)address, blob->bytes, size);
+	if (blob->flags || !blob->length)
+		return !blob->flags;
+	return !bpf_probe_write_user((void *)address, blob->bytes, size);
 }

@@ -60,9 +60,11 @@ static int excuse_missing(const struct run *run, const struct script_probe *prob
 	struct error cause = *err;
 
 	span_error(probe->span, err, "%s", cause.message);
-	if (result != -ENOENT || policy == MISSING_PROBES_ERROR)
+	if ((result != -ENOENT && result != -ENOTSUP) || policy == MISSING_PROBES_ERROR)
 		return result;
-	if (policy == MISSING_PROBES_WARN && !run->options.run.hides_warnings)
+	/* One that is there but is refused would have had hits, so that is always told. */
+	if (result == -ENOTSUP ||
+	    (policy == MISSING_PROBES_WARN && !run->options.run.hides_warnings))
 		notice("skipping a probe: %s", err->message);
 	return 0;
 }

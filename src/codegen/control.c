@@ -75,7 +75,7 @@ static void call_part(struct generator *g, const struct node *block, size_t firs
 	gen_call_part(
 		g, (struct outline){
 			   .write = write_statements, .node = block, .first = first, .end = end });
-	if (survey->returns || survey->leaves_loop)
+	if (survey->returns || survey->jumps)
 		emit_jump_if_number(as, BPF_JEQ, R0, PART_RETURNS, g->scope.on_return);
 	if (survey->leaves_loop) {
 		emit_jump_if_number(as, BPF_JEQ, R0, PART_BREAKS, g->scope.on_break);
@@ -233,6 +233,8 @@ static void write_callback(struct generator *g, const struct outline *loop)
 		emit_store(as, 8, R10, SAVED_CONTEXT, R0);
 	}
 	frame_enter(g);
+	if (node->variable && g->scope.body->doubts[node->variable->index])
+		frame_store_number(g, g->scope.body->doubts[node->variable->index], 0);
 	if (node->kind == NODE_WHILE)
 		step_while(g, node);
 	else if (node->kind == NODE_FOR_RANGE)
@@ -281,7 +283,6 @@ static void compute_range(struct generator *g, const struct node *loop, uint32_t
 		return;
 	gen_new_faults(g, watch);
 	emit_jump_if_number(&g->as, BPF_JEQ, R4, 0, &is_known);
-	gen_count_failure(g, loop, FAILURE_TEST);
 	gen_pass_over(g, loop);
 	emit_jump(&g->as, is_skipped);
 	emit_label(&g->as, &is_known);

@@ -22,6 +22,21 @@ static bool reserve_record(struct generator *g, const struct survey *survey)
 	return may_overflow;
 }
 
+static void gen_predicate(struct generator *g, const struct node *predicate, struct label *done)
+{
+	uint32_t watch = gen_can_doubt(g, predicate) ? gen_watch_faults(g) : 0;
+	struct label is_doubted = { 0 }, holds = { 0 };
+
+	gen_test(g, predicate, watch, done, &is_doubted);
+	if (!watch)
+		return;
+	emit_jump(&g->as, &holds);
+	emit_label(&g->as, &is_doubted);
+	gen_count_failure(g, predicate, FAILURE_TEST);
+	emit_jump(&g->as, done);
+	emit_label(&g->as, &holds);
+}
+
 static void gen_handler(struct generator *g, struct body *body)
 {
 	const struct handler *handler = body->handler;
@@ -43,9 +58,7 @@ static void gen_handler(struct generator *g, struct body *body)
 	if (body->position && g->plan->script->is_internal)
 		gen_copy(g, FRAME, HIT(faults_asked), FRAME, HIT(faults), 8);
 	if (handler->predicate)
-		gen_test(g, handler->predicate,
-			 gen_can_doubt(g, handler->predicate) ? gen_watch_faults(g) : 0, &done,
-			 &done);
+		gen_predicate(g, handler->predicate, &done);
 	if (body->matched)
 		frame_store_number(g, body->matched, 1);
 	gen_discard(g, handler->body);

@@ -215,6 +215,9 @@ void gen_pass_over(struct generator *g, const struct node *choice)
 	bool *is_settled = xcalloc(choice->number + 1, sizeof(bool));
 	struct survey survey = { 0 };
 
+	/* A choice within a builtin is all one place. An && or || is part of some other test. */
+	if (choice->kind != NODE_BINARY && choice->children[0]->span.end != choice->span.end)
+		gen_count_failure(g, choice->children[0], FAILURE_TEST);
 	survey_add(&survey, choice);
 	if (survey.returns || survey.leaves_loop)
 		emit_jump(&g->as, g->scope.on_return);

@@ -251,19 +251,16 @@ void gen_jump_when(struct generator *g, const struct node *condition, bool truth
 void gen_test(struct generator *g, const struct node *test, uint32_t watch, struct label *is_false,
 	      struct label *is_doubted)
 {
-	struct label seems_false = { 0 }, undecided = { 0 }, holds = { 0 };
+	struct label seems_false = { 0 }, holds = { 0 };
 
 	if (!watch)
 		return gen_jump_when(g, test, false, is_false);
 	gen_jump_when(g, test, false, &seems_false);
-	gen_jump_if_doubted(g, watch, &undecided);
+	gen_jump_if_doubted(g, watch, is_doubted);
 	emit_jump(&g->as, &holds);
 	emit_label(&g->as, &seems_false);
-	gen_jump_if_doubted(g, watch, &undecided);
+	gen_jump_if_doubted(g, watch, is_doubted);
 	emit_jump(&g->as, is_false);
-	emit_label(&g->as, &undecided);
-	gen_count_failure(g, test, FAILURE_TEST);
-	emit_jump(&g->as, is_doubted);
 	emit_label(&g->as, &holds);
 }
 

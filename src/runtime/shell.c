@@ -78,7 +78,7 @@ static char next_word_start(const char *at)
 /* Whether the word at `at` names a command whose arguments are a program. */
 static bool runs_its_arguments(const char *at)
 {
-	return is_one_of(at, " let awk gawk mawk sed ") ||
+	return is_one_of(at, " awk gawk mawk sed ") ||
 	       (is_one_of(at, " perl python ruby node php ") && next_word_start(at) == '-');
 }
 
@@ -102,10 +102,16 @@ static bool may_be_shell(const char *text, const char *at)
 	if (is_one_of(at, " sh bash dash ksh zsh ash csh tcsh fish "))
 		return at > text + strcspn(text, WORD_ENDS) ||
 		       strchr("-+<$`'\"\\\n;|&", next_word_start(at));
-	if (is_one_of(at, " eval trap ssh su runuser watch parallel flock tmux screen "))
+	if (is_one_of(at, " eval let trap ssh su runuser watch parallel flock tmux screen "))
 		return true;
 	return is_command_name(text, at) &&
 	       (strchr("$`'\"\\", *at) || is_one_of(at, " . source alias at batch script "));
+}
+
+/* bash runs what a variable holds when arithmetic uses it. */
+static bool computes_with_variables(const char *at)
+{
+	return has_prefix(at, "((") && !has_prefix(at + strspn(at, "(0123456789 +-*/%"), "))");
 }
 
 static bool starts_name(const char *text, const char *at)
@@ -139,6 +145,8 @@ static struct position find_position(const char *text)
 		if (*at != (char)context && context != IN_SINGLE_QUOTES &&
 		    context != IN_DOUBLE_QUOTES && starts_name(text, at))
 			position.has_met_shell |= may_be_shell(text, at);
+		if (context != IN_SINGLE_QUOTES)
+			position.has_met_shell |= computes_with_variables(at);
 		if (*at == (char)context) {
 			position.depth--;
 		} else if (context == IN_SINGLE_QUOTES) {

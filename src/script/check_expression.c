@@ -155,12 +155,19 @@ static struct node *dispatch(struct checker *checker, const struct syntax_node *
 	}
 }
 
+/* What goes wrong in assets/library.bt is told at the user's call. */
+static void move_to(struct checker *checker, const struct syntax_node *syntax)
+{
+	if (checker->job->unit != checker->front->library)
+		checker->span = syntax->span;
+}
+
 struct node *check_syntax(struct checker *checker, const struct syntax_node *syntax, bool is_used)
 {
 	struct span outer = checker->span;
 	struct node *node = NULL;
 
-	checker->span = syntax->span;
+	move_to(checker, syntax);
 	if (++checker->depth > MAX_NESTING + 1)
 		check_abort(checker, "this is nested more than %d deep once macros are expanded",
 			    MAX_NESTING);
@@ -212,7 +219,7 @@ struct node *check_value(struct checker *checker, const struct syntax_node *synt
 	struct span outer = checker->span;
 	struct node *node;
 
-	checker->span = syntax->span;
+	move_to(checker, syntax);
 	node = as_value(checker, check_place(checker, syntax));
 	checker->span = outer;
 	return node;

@@ -231,11 +231,31 @@ static uint64_t size_in_script(const struct type *type, uint64_t *alignment)
 	return ROUND_UP(size, *alignment);
 }
 
+/* A literal counts as 64 bits wide, but measures as the smallest type that holds it; or 0. */
+static uint32_t size_of_literal(const struct syntax_node *syntax)
+{
+	bool is_negated = syntax->kind == SYNTAX_UNARY && syntax->operation == OP_NEGATE;
+	uint64_t number;
+	uint32_t size = 1;
+
+	syntax = is_negated ? syntax->children[0] : syntax;
+	if (syntax->kind != SYNTAX_INTEGER)
+		return 0;
+	number = is_negated ? -syntax->number : syntax->number;
+	while (size < 8 && (syntax->number > UINT32_MAX ||
+			    type_wrap(type_integer(size, true), number) != number))
+		size *= 2;
+	return size;
+}
+
 struct node *check_sizeof(struct checker *checker, const struct syntax_node *syntax)
 {
-	const struct type *type = check_type(checker, syntax->children[0]);
+	const struct syntax_node *subject = syntax->children[0];
+	const struct type *type = check_type(checker, subject);
 	uint64_t alignment;
 
+	if (subject->child_count && size_of_literal(subject->children[0]))
+		type = type_integer(size_of_literal(subject->children[0]), true);
 	type = type ? require_complete(checker, type) : NULL;
 	return type ? node_literal(checker, size_in_script(type, &alignment), false) : NULL;
 }

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -278,17 +279,14 @@ static int is_importable(const struct dirent *entry)
 	       strstr(entry->d_name, ".bpf.c");
 }
 
-/* Anyone could put a script there, which would run with our privileges. */
-static bool is_in_open_folder(char *path)
+/* Anyone could put a script or a link there, and have it run with our privileges. */
+static void refuse_open_folder(struct parser *parser, const char *path, struct span span)
 {
-	char *slash = strrchr(path, '/');
 	struct stat status;
-	bool is_open;
 
-	*slash = '\0';
-	is_open = stat(slash == path ? "/" : path, &status) || status.st_mode & S_IWOTH;
-	*slash = '/';
-	return is_open;
+	if (stat(dirname(arena_strdup(parser->arena, path)), &status) || status.st_mode & S_IWOTH)
+		parser_fail(parser, span,
+			    "cannot import %s: everyone may write to its folder; move it", path);
 }
 
 /* False if there is no such file. Each is taken once, by whatever path. */
@@ -307,9 +305,8 @@ static bool import_file(struct parser *parser, const char *path, struct span spa
 			    "cannot import %s: only .bt scripts and .h headers can be, as sdtrace "
 			    "has no C compiler",
 			    path);
-	else if (is_in_open_folder(resolved))
-		parser_fail(parser, span,
-			    "cannot import %s: everyone may write to its folder; move it", path);
+	refuse_open_folder(parser, path, span);
+	refuse_open_folder(parser, resolved, span);
 	return parser->parse->failed || include_file(parser, path, span);
 }
 
@@ -320,6 +317,7 @@ static bool import_path(struct parser *parser, const char *path, struct span spa
 
 	if (count < 0)
 		return import_file(parser, path, span);
+	refuse_open_folder(parser, path, span);
 	for (int i = 0; i < count; i++) {
 		import_file(parser, arena_printf(parser->arena, "%s/%s", path, entries[i]->d_name),
 			    span);
@@ -332,10 +330,15 @@ static bool import_path(struct parser *parser, const char *path, struct span spa
 void import_script(struct parser *parser, const char *name, struct span span)
 {
 	const struct script_options *options = &parser->parse->front->options;
-	bool is_found = may_include(parser, span) &&
-			(import_path(parser, path_nearby(parser, name), span) ||
-			 import_path(parser, name, span));
+	char importer[PATH_MAX];
+	bool is_found;
 
+	if (!may_include(parser, span))
+		return;
+	if (realpath(parser->lexer.source->name, importer))
+		table_set_name(&parser->parse->imported, importer, "");
+	is_found = import_path(parser, path_nearby(parser, name), span) ||
+		   import_path(parser, name, span);
 	for (size_t i = 0; !is_found && i < options->include_folder_count; i++)
 		is_found = import_path(
 			parser,

@@ -161,6 +161,10 @@ static void add_traced(struct parser *parser, struct clause *clause, const char 
 
 	if (front->options.mode != SCRIPT_TRACES)
 		return;
+	if (strstr(text, ".apk!/") || strstr(text, ".zip!/") || strstr(text, ".jar!/"))
+		parser_fail(
+			parser, span,
+			"probes in a ZIP archive are not supported; run on an unpacked library");
 	clause->wants_sites = true;
 	vec_push(&front->probes,
 		 (struct script_probe){ clause - front->clauses.items, text, span });

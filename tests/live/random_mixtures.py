@@ -4,6 +4,7 @@ They have no expected output: the point is that the kernel's verifier accepts wh
 """
 
 import random
+import re
 
 PREAMBLE = """struct thing { char name[4]; short items[3]; int last; }
 usdt:./subject:subject:tick {
@@ -26,11 +27,15 @@ FORMS = {
             "@steps[<int>]++", "@things[<int>].last", "strlen(<text>)", "strstr(<text>, <text>)",
             "strncmp(<text>, <text>, <int>)", "<test> ? <int> : <int>", "<pair>.0", "comm[<int>]",
             "((struct thing *)arg1)->items[<int>]", "((uint8[8])(uint64)<int>)[<int>]",
-            "{ let $inner = <int>; $inner + 1 }"],
+            "{ let $inner = <int>; $inner + 1 }", "<int> - <int>", "<int> / 1000",
+            "{ let $own = <int>; let $at = &$own; *$at + ((int8 *)$at)[<int>] }",
+            "((int8[9])<text>)[<int>]"],
     "text": ["str(arg1, <int>)", "str(arg1, 7)", "str(arg1, 5000)", "@texts[<int>]", "<pair>.1",
-             "<test> ? <text> : <text>", "str(((struct thing *)arg1)->name)"],
-    "pair": ["(<int>, <text>)", "@pairs[<int>]"],
+             "<test> ? <text> : <text>", "str(((struct thing *)arg1)->name)", "comm(<int>)",
+             "signal_name(<int>)", "{ let $copy = <text>; str((int8 *)&$copy + <int>, <int>) }"],
+    "pair": ["(<int>, <text>)", "@pairs[<int>]", "{ let $both = <pair>; *&$both }"],
     "test": ["<int> < <int>", "<text> == <text>", "<pair> == <pair>", "<test> && <test>",
+             "<test> || <test>", "strerror(<int>) == <text>",
              "strcontains(<text>, <text>)", "has_key(@by_text, <text>)",
              "delete(@by_pair, <pair>)"],
 }
@@ -56,6 +61,8 @@ class Mixture:
         self.random, self.variables, self.names = random.Random(seed), [], 0
 
     def fill(self, form, depth=2):
+        self.names += 1
+        form = re.sub(r"\$(own|at|copy|both)\b", rf"$\g<1>{self.names}", form)
         first, *rest = form.replace(" < ", " \0 ").split("<")
         parts = (part.partition(">") for part in rest)
         text = first + "".join(self.expression(kind, depth) + after for kind, _, after in parts)

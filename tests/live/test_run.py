@@ -97,7 +97,7 @@ def test_includes(t):
 def test_imports(t):
     t.write("tool/parts/a.bt", 'import "b.h";\nmacro size { sizeof(struct b) }\n')
     t.write("tool/parts/b.h", "struct b { int x[3]; };\n")
-    t.write("tool/parts/c.bt", 'BEGIN { print("once"); }\n')
+    t.write("tool/parts/c.bt", 'import "../main.bt"; BEGIN { print("once"); }\n')
     t.write("tool/parts/notes.txt", "no script")
     script = t.write("tool/main.bt",
                      'import "parts"; import "./parts/c.bt"; BEGIN { print(size!()); }')

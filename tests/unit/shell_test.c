@@ -81,6 +81,7 @@ TEST(only_plain_words_go_where_they_are_parsed_again)
 		"echo echo @ | 'sh'",
 		"echo @ | xargs -I{} sh -c 'echo {}'",
 		"awk 'BEGIN { print @ }'",
+		"x=@; echo $((x))",
 	};
 	struct buffer output = { 0 };
 
