@@ -8,8 +8,9 @@ import signal
 from pathlib import Path
 
 from actors import ACTOR, PROBED, UNTOUCHED, actor_for, expect_hits, launch, start, state_of
-from harness import (SDTRACE, Program, Skip, alive, cases, equal, full_in_guests, full_only,
-                     host_only, unprivileged, wait_until)
+from harness import (SDTRACE, Program, alive, cases, equal, full_in_guests, full_only, host_only,
+                     unprivileged, wait_until)
+from harness.machine import peer_command
 
 OTHER_BUILD = Program("scope/actor.c", flags="-O0 -pthread")
 
@@ -122,13 +123,11 @@ def test_several_tracers_on_one_probe(t, route):
 @cases(["private", "shared"])
 def test_beside_bpftrace(t, route):
     """One sdtrace ends before it and one after, and each sees every hit of its time."""
-    if not shutil.which("bpftrace"):
-        raise Skip("bpftrace is not installed")
     actor = actor_for(t, route)
     target = start(t, actor, *(word for step in range(3)
                                for word in ("fire", 10, "say", f"step{step}", "wait")),
                    "state", "after")
-    peer = t.start("bpftrace", "-p", target.pid, "-e", f"""
+    peer = t.start(*peer_command("bpftrace"), "-p", target.pid, "-e", f"""
         usdt:{actor}:actor:hit {{ @hits = count(); }}
         interval:ms:50 {{ printf("polling\\n"); }}""").wait_for("polling")
     first, last = (t.start_attach("--backend", backend, "actor:hit", "-p", target.pid)
