@@ -314,7 +314,7 @@ void arming_release(struct arming *arming)
 	for (size_t i = 0; arming->armed && i < arming->formats->all.count; i++)
 		arming_drop(arming, i, &arming->markers);
 	move_descriptors(&arming->markers, &arming->faults);
-	close_in_turn(&arming->markers);
+	close_in_parallel(&arming->markers);
 	free(arming->armed);
 	table_free(&arming->first_threads);
 	kernel_release(&arming->kernel);

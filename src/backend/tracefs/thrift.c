@@ -19,32 +19,34 @@ static bool is_needed(const struct thrift *thrift, size_t format)
 	return kind == PIECE_HEAD || thrift->decoder->values.has_needed[kind];
 }
 
-static void *close_dropped(void *fds)
+/* The holders are slow to close, but older kernels go on fetching until they are. */
+static void *close_dropped(void *context)
 {
-	close_in_turn(fds);
+	struct thrift *thrift = context;
+
+	close_in_parallel(&thrift->samplers);
+	close_in_parallel(&thrift->holders);
 	return NULL;
 }
 
-/* The holders are slow to close, but older kernels go on fetching until they are. */
 static void drop(struct thrift *thrift)
 {
 	struct formats *formats = thrift->arming->formats;
 	sigset_t all, before;
 
 	thrift->state = THRIFT_SAVING;
-	for (size_t i = 0; i < formats->all.count; i++)
-		if (!is_needed(thrift, i))
-			arming_drop(thrift->arming, i, &thrift->dropped);
-	for (size_t i = 0; i < formats->all.count; i++)
-		if (!is_needed(thrift, i))
-			definitions_let_go(&formats->definitions, i, &thrift->dropped);
+	for (size_t i = 0; i < formats->all.count; i++) {
+		if (is_needed(thrift, i))
+			continue;
+		arming_drop(thrift->arming, i, &thrift->samplers);
+		definitions_let_go(&formats->definitions, i, &thrift->holders);
+	}
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
-	thrift->has_closer =
-		!pthread_create(&thrift->closer, NULL, close_dropped, &thrift->dropped);
+	thrift->has_closer = !pthread_create(&thrift->closer, NULL, close_dropped, thrift);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (!thrift->has_closer)
-		close_dropped(&thrift->dropped);
+		close_dropped(thrift);
 }
 
 void thrift_release(struct thrift *thrift)

@@ -17,7 +17,7 @@ struct thrift {
 	} state;
 	uint64_t updated_ns;
 	uint64_t debt; /* the reads in vain that were over the allowance */
-	struct descriptors dropped;
+	struct descriptors samplers, holders;
 	pthread_t closer;
 	bool has_closer;
 };
