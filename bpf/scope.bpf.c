@@ -204,7 +204,7 @@ int scope_on_exit(const uint64_t *arguments)
 int scope_on_exec(const uint64_t *arguments)
 {
 	uint64_t task = arguments[0];
-	struct scope_task now = { .flags = scope.is_narrow ? flags_of_current(task) : 0 };
+	struct scope_task now = { .flags = scope.is_narrow ? flags_of_current(task) : 0 }, *known;
 	bool is_root = !(uint32_t)bpf_get_current_uid_gid(), was_dropped = !is_root;
 	bool was_leader = (uint32_t)arguments[1] == (uint32_t)bpf_get_current_pid_tgid();
 
@@ -222,7 +222,10 @@ int scope_on_exec(const uint64_t *arguments)
 		tell_reader(NEWS_PRIVILEGES);
 	}
 	now.flags |= was_dropped ? TASK_DISINHERITED : 0;
-	if (scope_setup.mode == SCOPE_TREE)
+	known = bpf_map_lookup_elem(&scope_tasks, &task);
+	if (known)
+		known->flags = now.flags;
+	else if (scope_setup.mode == SCOPE_TREE)
 		bpf_map_update_elem(&scope_tasks, &task, &now, BPF_ANY);
 	return 0;
 }

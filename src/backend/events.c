@@ -13,6 +13,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -244,7 +245,7 @@ static int open_planter(struct events *events, struct defined_event *event, pid_
 
 	if (is_handed_down)
 		heirs_inherit(events->scope, &attr);
-	fd = kernel_open_event(&attr, tid, tid < 0 ? 0 : -1);
+	fd = kernel_open_event(&attr, tid, tid < 0 ? sched_getcpu() : -1);
 	if (fd < 0)
 		return error_from_attach(err, -fd, definition->first);
 	if (is_handed_down || tid < 0)

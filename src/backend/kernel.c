@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,7 +83,7 @@ int kernel_open_uprobe(const char *path, uint64_t offset, uint64_t semaphore, bo
 	if (!type[0])
 		return -ENODEV;
 	attr.type = strtoul(type, NULL, 10);
-	return kernel_open_event(&attr, -1, 0);
+	return kernel_open_event(&attr, -1, sched_getcpu());
 }
 
 static int load_program(const struct bpf_insn *code, uint32_t count, uint32_t attach_type)
@@ -175,7 +176,8 @@ static bool try_separate_contexts(void)
 		.inherit = 1,
 		.disabled = 1,
 	};
-	int fd = (int)syscall(SYS_perf_event_open, &attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
+	int fd = (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1,
+			      PERF_FLAG_FD_CLOEXEC);
 
 	if (fd >= 0)
 		close(fd);
