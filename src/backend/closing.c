@@ -50,6 +50,11 @@ static size_t start_threads(struct closing *closing, pthread_t *threads)
 	return count;
 }
 
+void closing_tell_progress(size_t closed, size_t count)
+{
+	notice("detaching: %zu of %zu links are closed", closed, count);
+}
+
 void close_in_parallel(struct descriptors *fds)
 {
 	struct closing closing = { .fds = fds };
@@ -61,8 +66,8 @@ void close_in_parallel(struct descriptors *fds)
 		close_some(&closing);
 	for (size_t i = 0; i < count; i++) {
 		while (pthread_timedjoin_np(threads[i], NULL, &report) == ETIMEDOUT) {
-			notice("detaching: %zu of %zu links are closed",
-			       __atomic_load_n(&closing.closed, __ATOMIC_RELAXED), fds->count);
+			closing_tell_progress(__atomic_load_n(&closing.closed, __ATOMIC_RELAXED),
+					      fds->count);
 			report.tv_sec += 2;
 		}
 	}

@@ -9,6 +9,8 @@ struct descriptors {
 	size_t count, capacity;
 };
 
+void closing_tell_progress(size_t closed, size_t count);
+
 /* Shows progress when it is slow. Leaves the list empty. */
 void close_in_parallel(struct descriptors *fds);
 

@@ -8,6 +8,8 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "backend/events.h"
 #include "backend/plain.h"
@@ -46,7 +48,7 @@ struct links {
 	size_t attached_batches;
 	struct shared_files files; /* of the groups being loaded */
 	pthread_t looker;
-	bool is_abandoned;
+	bool is_scope_empty;
 	bool is_looking, lacks_tracefs, has_told_wide;
 };
 
@@ -382,6 +384,17 @@ int links_restore(struct links *links, const struct image *image, struct error *
 	return links_attach(links, err);
 }
 
+/* The kernel lets nobody fork while it takes a probe out of one process after another. */
+static void finish_removal(void)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+}
+
 static void release_events(void *events)
 {
 	events_release(events);
@@ -406,11 +419,13 @@ static void close_slowly_in_background(struct links *links, struct descriptors *
 		return;
 	definitions_forget(&links->events.definitions);
 	plain_await_removal(&links->wide, closer);
+	if (!links->is_scope_empty)
+		finish_removal();
 }
 
-void links_abandon(struct links *links)
+void links_note_empty_scope(struct links *links)
 {
-	links->is_abandoned = true;
+	links->is_scope_empty = true;
 }
 
 void links_free(struct links *links)
@@ -421,17 +436,19 @@ void links_free(struct links *links)
 		return;
 	finish_looking(links);
 	events_disarm(&links->events, &slow);
+	plain_watch(&links->wide);
 	plain_withdraw(&links->wide, NULL, &slow);
 	plain_withdraw(&links->solo, NULL, &slow);
-	if (links->is_abandoned && slow.count)
+	/* A thread that was exiting may leave an event's probes in its process until the end. */
+	if (slow.count && (links->is_scope_empty || !links->events.all.count))
 		close_slowly_in_background(links, &slow);
 	close_in_parallel(&slow);
 	events_release(&links->events);
+	plain_release(&links->wide);
+	plain_release(&links->solo);
 	vec_for_each(routed, &links->batches)
 		vec_free(&routed->batch.taps);
 	vec_free(&links->batches);
-	vec_free(&links->wide);
-	vec_free(&links->solo);
 	vec_free(&links->files);
 	free(links);
 }

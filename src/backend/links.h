@@ -8,11 +8,10 @@ struct links;
 
 /* Borrows all three. */
 struct links *links_new(struct kernel *kernel, struct loader *loader, struct scope *scope);
-/* Detaches, which can be slow. */
+/* Returns once the probes are out. A child may be left to wait for the kernel. */
 void links_free(struct links *links);
-
-/* Before links_free(), once the scope is empty: that will leave the waiting to a child. */
-void links_abandon(struct links *links);
+/* Before that: no process is left that could tell exactly when they are. */
+void links_note_empty_scope(struct links *links);
 
 /* Begins the slow part of the next links_load() of these groups, in a thread. */
 void links_look_ahead(struct links *links, const struct tap_group *groups, size_t count);

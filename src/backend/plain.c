@@ -131,33 +131,71 @@ void plain_restore(struct plain_links *links, const struct image *image)
 	}
 }
 
-/* The kernel plants a probe in any private mapping of its file, so we can watch it go. */
-static bool is_planted(const struct site *site)
+/* A link's last probe is the last that it removes. */
+static const struct site *last_site(const struct plain_link *link)
 {
-	size_t skipped = site->offset % getpagesize(), size = site->image->arch->nop_size;
-	const uint8_t *original = image_bytes(site->image, site->address, size);
-	uint8_t *page = mmap(NULL, skipped + size, PROT_READ, MAP_PRIVATE, site->image->fd,
-			     (off_t)(site->offset - skipped));
-	uint8_t present[8];
-	struct iovec to = { present, size }, from = { page + skipped, size };
-	bool is_original;
-
-	if (page == MAP_FAILED)
-		return true;
-	/* Not memcpy(): the file may have been cut. */
-	is_original = original && process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 &&
-		      !memcmp(present, original, size);
-	munmap(page, skipped + size);
-	return !is_original;
+	return link->taps[link->count - 1].site;
 }
 
-/* A link's last probe is the last that it removes. */
-void plain_await_removal(const struct plain_links *links, pid_t closer)
+static size_t window_size(const struct site *site)
 {
+	return site->offset % getpagesize() + site->image->arch->nop_size;
+}
+
+/* Also true if that cannot be told. Not memcmp() in place: the file may have been cut. */
+static bool is_planted(const struct plain_link *link)
+{
+	const struct site *site = last_site(link);
+	size_t size = site->image->arch->nop_size;
+	const uint8_t *original = image_bytes(site->image, site->address, size);
+	uint8_t present[8];
+	struct iovec to = { present, size },
+		     from = { link->window + window_size(site) - size, size };
+
+	return !original || process_vm_readv(getpid(), &to, 1, &from, 1, 0) <= 0 ||
+	       memcmp(present, original, size) != 0;
+}
+
+/* The kernel plants a probe in any private mapping of its file, so we can watch it go. */
+void plain_watch(struct plain_links *links)
+{
+	vec_for_each(link, links) {
+		const struct site *site = last_site(link);
+		off_t page = (off_t)(site->offset - site->offset % getpagesize());
+		void *window;
+
+		if (link->state != STATE_ARMED)
+			continue;
+		window = mmap(NULL, window_size(site), PROT_READ, MAP_PRIVATE, site->image->fd,
+			      page);
+		link->window = window == MAP_FAILED ? NULL : window;
+		link->is_hidden = !link->window || !is_planted(link);
+	}
+}
+
+void plain_await_removal(struct plain_links *links, pid_t closer)
+{
+	uint64_t report = clock_now() + SECOND_NS;
+
 	for (size_t i = 0; i < links->count && !waitpid(closer, NULL, WNOHANG);) {
-		if (is_planted(links->items[i].taps[links->items[i].count - 1].site))
+		const struct plain_link *link = &links->items[i];
+
+		if (link->is_hidden || (link->window && is_planted(link)))
 			clock_sleep(MILLISECOND_NS / 10);
 		else
 			i++;
+		if (clock_now() > report) {
+			closing_tell_progress(i, links->count);
+			report += 2 * SECOND_NS;
+		}
 	}
+}
+
+void plain_release(struct plain_links *links)
+{
+	vec_for_each(link, links) {
+		if (link->window)
+			munmap(link->window, window_size(last_site(link)));
+	}
+	vec_free(links);
 }

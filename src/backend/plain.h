@@ -10,6 +10,8 @@ struct plain_link {
 	int program, fd;
 	bool is_multi;
 	enum arming_state state;
+	uint8_t *window; /* of plain_watch(), or NULL */
+	bool is_hidden;	 /* there is no seeing its probes go */
 };
 
 struct plain_links {
@@ -27,5 +29,10 @@ int plain_arm(struct plain_links *links, struct error *err);
 void plain_withdraw(struct plain_links *links, const struct image *image, struct descriptors *fds);
 void plain_restore(struct plain_links *links, const struct image *image);
 
-/* Waits until the child that closes the links has taken their probes out, or has ended. */
-void plain_await_removal(const struct plain_links *links, pid_t closer);
+/*
+ * For leaving the links to a child: before they are withdrawn, and after it has them. The wait ends
+ * once the last probe is leaving the processes that have it, or the child has ended.
+ */
+void plain_watch(struct plain_links *links);
+void plain_await_removal(struct plain_links *links, pid_t closer);
+void plain_release(struct plain_links *links);

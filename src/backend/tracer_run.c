@@ -294,7 +294,7 @@ int tracer_run(struct tracer *tracer, const struct tracer_client *client, int *s
 	if (tracer->control->exit_called)
 		*status = (int)(tracer->control->exit_status & 0xff);
 	if (is_scope_empty)
-		links_abandon(tracer->links);
+		links_note_empty_scope(tracer->links);
 	links_free(tracer->links);
 	tracer->links = NULL;
 	return result;
