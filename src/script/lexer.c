@@ -228,6 +228,8 @@ static size_t lex_punctuation(const char *text, struct token *token)
 	}
 	set_error(token, *text ? "this character has no meaning here"
 			       : "a script cannot hold a NUL byte; save it as UTF-8 text");
+	if (has_prefix(text, "\u00a0"))
+		set_error(token, "this is a no-break space, as web pages have; type a plain one");
 	while (*text && (text[length] & 0xc0) == 0x80)
 		length++;
 	return length;
