@@ -3,54 +3,42 @@
 
 #include "bpf/unwind_step.h"
 
-/* A read costs as much as copying a few KB, so small frames are read many at a time. */
-#define LARGE_FRAME 1024
-#define LARGE_FRAME_WINDOW 256
-/* Registers are saved just below the return address. */
-#define WINDOW_LEAD 64
-#define LONGEST_EXPECTED_WALK (1 << 18)
-
-/* The last walk probably ended where this one will, so that is how far to read. */
-ALWAYS_INLINE uint64_t window_size(const struct walker *walker, uint64_t start, uint64_t in_page)
-{
-	uint64_t expected = walker->last_top - start;
-
-	if (walker->scan.step)
-		return in_page;
-	if (start - walker->state.sp + WINDOW_LEAD > LARGE_FRAME)
-		return LARGE_FRAME_WINDOW;
-	if (expected <= WINDOW_LEAD || expected > LONGEST_EXPECTED_WALK)
-		return in_page;
-	return expected < STACK_WINDOW_BYTES ? expected : STACK_WINDOW_BYTES;
-}
-
-ALWAYS_INLINE bool copy_window(struct walker *walker, uint64_t size, uint64_t address)
+ALWAYS_INLINE bool copy_window(struct walker *walker, uint64_t start, uint64_t size,
+			       uint64_t address)
 {
 	KEEP_CHECKS(size);
-	if (size > STACK_WINDOW_BYTES ||
-	    address - walker->window_start + walker->state.word_size > size ||
-	    !read_user(walker->window, size, walker->window_start))
+	if (size > STACK_WINDOW_BYTES || address - start + walker->state.word_size > size ||
+	    !read_user(walker->window, size, start))
 		return false;
-	walker->window_reach = size - walker->state.word_size + 1;
+	window_filled(walker, start, size);
 	return true;
 }
 
+/* Pages in what a large frame has left untouched, or the next hit's read would fail again. */
 VERIFIED_ONCE(2) long stack_fill_window(uint64_t slot, uint64_t address)
 {
 	struct walker *walker = walker_of(slot);
-	uint64_t before = address % STACK_WINDOW_BYTES;
-	uint64_t lead = before < WINDOW_LEAD ? before : WINDOW_LEAD;
-	uint64_t in_page = STACK_WINDOW_BYTES - before + lead;
+	uint64_t page = address & -(uint64_t)STACK_WINDOW_BYTES, start = window_start_for(address);
+	uint64_t in_page, size;
 
 	if (!walker)
 		return WALK_UNREADABLE;
-	walker->window_start = address - lead;
 	walker->window_reach = 0;
-	/* The rest of its page can be read if the word can. */
-	if (copy_window(walker, window_size(walker, address - lead, in_page), address) ||
-	    copy_window(walker, in_page, address))
+	size = walker->scan.step ? 0 : window_size(walker, start, walker->state.sp);
+	if (copy_window(walker, start, size, address))
 		return WALK_GOES_ON;
-	return WALK_UNREADABLE;
+	/* The rest of its page can be read if the word can. */
+	start = start < page ? page : start;
+	in_page = page + STACK_WINDOW_BYTES - start;
+	return copy_window(walker, start, in_page, address) ? WALK_GOES_ON : WALK_UNREADABLE;
+}
+
+/* The word is left in walker->word_read. */
+VERIFIED_ONCE(2) long stack_read_word(uint64_t slot, uint64_t address)
+{
+	struct walker *walker = walker_of(slot);
+
+	return walker ? window_read(walker, address, &walker->word_read) : WALK_UNREADABLE;
 }
 
 VERIFIED_ONCE(1) long stack_table_word(uint64_t position)
@@ -80,7 +68,7 @@ VERIFIED_ONCE(1) long stack_hidden_return(uint64_t slot)
 
 UNWIND_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address, uint64_t *value)
 {
-	return window_read(walker, address, value);
+	return stack_word(walker, address, value);
 }
 
 UNWIND_INLINE enum walk_end walker_locate(struct walker *walker, uint64_t address,
@@ -402,10 +390,8 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 		walker->state.frames_left--;
 	}
 	take_task(walker);
-	if (!walker->end) {
-		stack_fill_window(slot, walker->state.sp);
+	if (!walker->end)
 		walker->end = stack_quick_frames(slot);
-	}
 	if (!walker->end)
 		stack_walk(slot);
 	walker->words[0] = walker->end;

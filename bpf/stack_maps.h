@@ -156,6 +156,8 @@ struct stack_sample {
 	(MAX_CODE_REGIONS * sizeof(struct code_region) + \
 	 MAX_HIDDEN_RETURNS * sizeof(struct hidden_return))
 #define STACK_WINDOW_BYTES 4096
+/* Some CPUs copy 25 times slower between addresses that are a few bytes out of step. */
+#define WINDOW_ALIGNMENT 32
 #define QUICK_RUN 40
 #define DATA_RANGES 8
 #define MAX_TREE_PIVOTS 15
@@ -170,13 +172,13 @@ struct address_space {
 struct kernel_walker {
 	struct unwind_state state;
 	uint32_t slot, end, word_count, retries;
-	uint64_t window_start, window_reach, word_mask;
+	uint64_t window_start, window_reach, word_mask, word_read;
 	uint64_t last_top;	 /* the sp at which the last walk ended */
 	struct code_region here; /* the region last used */
 	struct address_space space;
 	uint32_t region_count, spare_id, here_index;
 	struct code_region regions[MAX_CODE_REGIONS];
-	uint8_t window[STACK_WINDOW_BYTES + 8];
+	uint8_t window[STACK_WINDOW_BYTES + 8] __attribute__((aligned(WINDOW_ALIGNMENT)));
 	uint64_t words[MAX_STACK_WORDS];
 	uint64_t sps[MAX_STACK_WORDS + 4]; /* in the frame of each word */
 	/* By depth, what the last hit had there: its entry of the rule cache, and its region. */

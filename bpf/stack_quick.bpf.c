@@ -1,5 +1,5 @@
 /*
- * The common case of unwind_frame(), in one loop that makes no call: where returns are guarded
+ * The common case of unwind_frame(), in one loop that calls only to read: where returns are guarded
  * against speculation, each costs as much as three frames do here. It stops at anything else.
  */
 #include "bpf/stack_walker.h"
@@ -34,7 +34,23 @@ ALWAYS_INLINE const struct unwind_rule *cached_rule(uint64_t *guess, uint64_t fr
 	return rule;
 }
 
-/* Changes nothing unless it succeeds. */
+ALWAYS_INLINE bool read_return(struct walker *walker, uint64_t place, uint64_t sp,
+			       uint64_t *address)
+{
+	uint64_t start, size;
+
+	if (!RARELY(!window_peek(walker, place, address)))
+		return true;
+	start = window_start_for(place);
+	size = window_size(walker, start, sp);
+	KEEP_CHECKS(size);
+	window_filled(walker, start, size);
+	if (size > STACK_WINDOW_BYTES || bpf_probe_read_user(walker->window, size, (void *)start))
+		walker->window_reach = 0;
+	return window_peek(walker, place, address);
+}
+
+/* Changes nothing but the window unless it succeeds. */
 ALWAYS_INLINE bool quick_step(struct walker *walker, const struct unwind_rule *rule, uint64_t *sp,
 			      uint64_t *inside)
 {
@@ -48,7 +64,7 @@ ALWAYS_INLINE bool quick_step(struct walker *walker, const struct unwind_rule *r
 			return false;
 	}
 	cfa += rule->cfa_offset;
-	if (RARELY(cfa <= *sp || !window_peek(walker, cfa + rule->return_offset, &address)))
+	if (RARELY(cfa <= *sp || !read_return(walker, cfa + rule->return_offset, *sp, &address)))
 		return false;
 	address &= state->address_mask;
 	if (RARELY(!address || address == state->trampoline))

@@ -58,6 +58,7 @@ VERIFIED_ONCE(2) long stack_is_known_data(uint64_t slot, uint64_t address)
 {
 	struct walker *walker = walker_of(slot);
 
+#pragma nounroll
 	for (uint64_t i = 0; walker && i < DATA_RANGES && i < walker->scan.data_count; i++) {
 		const struct stack_range *range = &walker->scan.data[i];
 
@@ -132,9 +133,9 @@ VERIFIED_ONCE(2) long stack_note_signal_frame(uint64_t slot, uint64_t address)
 	machine = walker->state.machine;
 	to_sp = machine == UNWIND_X86_64 ? 144 : machine == UNWIND_I386 ? 40 : 416;
 	/* The last one found is the outermost. */
-	if (!window_read(walker, address + 2 * walker->state.word_size, &size) &&
+	if (!stack_word(walker, address + 2 * walker->state.word_size, &size) &&
 	    size == walker->scan.altstack_size)
-		window_read(walker, address + to_sp, &walker->scan.interrupted_sp);
+		stack_word(walker, address + to_sp, &walker->scan.interrupted_sp);
 	return 0;
 }
 
@@ -230,7 +231,7 @@ ALWAYS_INLINE void settle_kept(struct walker *walker, enum kept_register kept)
 	struct unwind_state *state = &walker->state;
 
 	if (state->kept_state[kept] == KEPT_IS_ADDRESS)
-		state->kept_state[kept] = window_read(walker, state->kept[kept], &state->kept[kept])
+		state->kept_state[kept] = stack_word(walker, state->kept[kept], &state->kept[kept])
 						  ? KEPT_IS_LOST
 						  : KEPT_IS_VALUE;
 	if (state->kept_state[kept] == KEPT_IS_LOST)
@@ -249,6 +250,12 @@ VERIFIED_ONCE(1) long stack_mix_hidden_returns(uint64_t slot)
 	return 0;
 }
 
+/* A read that fails does this, and in far fewer instructions for the verifier. */
+ALWAYS_INLINE void zero(void *memory, uint32_t size)
+{
+	bpf_probe_read_kernel(memory, size, NULL);
+}
+
 VERIFIED_ONCE(2) long stack_open_sample(uint64_t slot, uint64_t is_raw)
 {
 	struct walker *walker = walker_of(slot);
@@ -263,12 +270,12 @@ VERIFIED_ONCE(2) long stack_open_sample(uint64_t slot, uint64_t is_raw)
 	settle_kept(walker, KEPT_FP);
 	settle_kept(walker, KEPT_BX);
 	if (!walker->state.is_exact)
-		__builtin_memset(walker->state.registers, 0, sizeof(walker->state.registers));
-	__builtin_memset(sample, 0, offsetof(struct stack_sample, state));
-	sample->state = walker->state;
+		zero(walker->state.registers, sizeof(walker->state.registers));
+	zero(sample, offsetof(struct stack_sample, state));
+	bpf_probe_read_kernel(&sample->state, sizeof(sample->state), &walker->state);
 	sample->is_raw = is_raw;
 	sample->token = control.seed[0];
-	__builtin_memset(scan, 0, offsetof(struct sample_scan, data));
+	zero(scan, offsetof(struct sample_scan, data));
 	scan->step = 1;
 	scan->previous = SAMPLE_NO_POINTER;
 	scan->altstack = KERNEL_FIELD(uint64_t, task, TASK_ALTSTACK);

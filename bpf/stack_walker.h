@@ -44,6 +44,7 @@ ALWAYS_INLINE bool read_user(void *to, uint64_t size, uint64_t address)
 
 /* These return an enum walk_end. */
 long stack_fill_window(uint64_t slot, uint64_t address);
+long stack_read_word(uint64_t slot, uint64_t address);
 /* Takes frames for as long as there is nothing special about them. */
 long stack_quick_frames(uint64_t slot);
 /* Describes the mapping at an address in walker->code. WALK_NOT_CODE if there is none. */
@@ -74,6 +75,36 @@ ALWAYS_INLINE bool is_here(const struct walker *walker, uint64_t address)
 	return address >= walker->here.start && address < walker->here.end;
 }
 
+/* A read costs as much as copying a few KB, so small frames are read many at a time. */
+#define LARGE_FRAME 1024
+/* Registers are saved just below the return address. */
+#define SAVED_REGISTER_BYTES 64
+#define SMALLEST_WINDOW (SAVED_REGISTER_BYTES + 2 * WINDOW_ALIGNMENT)
+#define LONGEST_EXPECTED_WALK (1 << 18)
+
+ALWAYS_INLINE uint64_t window_start_for(uint64_t address)
+{
+	return (address - SAVED_REGISTER_BYTES) & -(uint64_t)WINDOW_ALIGNMENT;
+}
+
+/* The last walk probably ended where this one will, so that is how far to read. */
+ALWAYS_INLINE uint64_t window_size(const struct walker *walker, uint64_t start, uint64_t sp)
+{
+	uint64_t expected = walker->last_top - start;
+
+	if ((int64_t)(start - sp) > LARGE_FRAME)
+		return SMALLEST_WINDOW;
+	if (expected - SAVED_REGISTER_BYTES > LONGEST_EXPECTED_WALK)
+		return STACK_WINDOW_BYTES - start % STACK_WINDOW_BYTES;
+	return expected < STACK_WINDOW_BYTES ? expected : STACK_WINDOW_BYTES;
+}
+
+ALWAYS_INLINE void window_filled(struct walker *walker, uint64_t start, uint64_t size)
+{
+	walker->window_start = start;
+	walker->window_reach = size - walker->state.word_size + 1;
+}
+
 /* False if the word is not in the window. */
 ALWAYS_INLINE bool window_peek(const struct walker *walker, uint64_t address, uint64_t *value)
 {
@@ -93,6 +124,15 @@ ALWAYS_INLINE enum walk_end window_read(struct walker *walker, uint64_t address,
 	if (address - walker->window_start >= walker->window_reach)
 		stack_fill_window(walker->slot, address);
 	return window_peek(walker, address, value) ? WALK_GOES_ON : WALK_UNREADABLE;
+}
+
+/* The same out of line, where the verifier's time matters more than the hit's. */
+ALWAYS_INLINE enum walk_end stack_word(struct walker *walker, uint64_t address, uint64_t *value)
+{
+	enum walk_end end = stack_read_word(walker->slot, address);
+
+	*value = walker->word_read;
+	return end;
 }
 
 /* For a bpf_loop() callback, which is to try the same again after WALK_BUSY. */

@@ -74,13 +74,19 @@ static int compare_addresses(const void *left, const void *right)
 }
 
 /* Nothing calls the cold part of a function: it runs in the frame of the rest. */
-static void list_functions(struct inference *inference)
+static void list_functions(struct inference *inference, const struct code_gaps *gaps)
 {
 	struct symbols symbols = image_symbols(inference->image);
 
-	vec_for_each(symbol, &symbols)
-		if (symbol->type == STT_FUNC && !strstr(symbol->name, ".cold"))
+	vec_for_each(symbol, &symbols) {
+		size_t before = symbol->type == STT_FUNC
+					? vec_bisect(gap, gaps, gap->start <= symbol->address)
+					: 0;
+
+		if (before && symbol->address < gaps->items[before - 1].end &&
+		    !strstr(symbol->name, ".cold"))
 			vec_push(&inference->functions, symbol->address);
+	}
 	vec_sort(&inference->functions, compare_addresses);
 }
 
@@ -259,7 +265,7 @@ void infer_rules(struct image *image, const struct code_gaps *gaps, const struct
 	GElf_Ehdr file;
 	GElf_Shdr header;
 
-	list_functions(&inference);
+	list_functions(&inference, gaps);
 	if (gelf_getehdr(image->elf, &file) && starts_processes(image))
 		inference.entry = file.e_entry;
 	elf_getshdrstrndx(image->elf, &names);

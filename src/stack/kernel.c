@@ -129,7 +129,7 @@ int stack_kernel_open(struct stack_kernel *kernel, const struct plan *plan, stru
 		    .flags = BPF_F_MMAPABLE, .is_direct = true } },
 		{ NULL,
 		  { "stack_walkers", BPF_MAP_TYPE_ARRAY, 4, sizeof(struct kernel_walker),
-		    .max_entries = plan->scratch_slots } },
+		    plan->scratch_slots, .flags = BPF_F_MMAPABLE /* which aligns it */ } },
 		{ NULL,
 		  { "stack_tokens", BPF_MAP_TYPE_LRU_HASH, 8, 4,
 		    .max_entries = REMEMBERED_TOKENS } },
