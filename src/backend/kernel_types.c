@@ -46,7 +46,10 @@ static bool open_types(struct kernel_types *types)
 	if (header && size >= sizeof(*header) && header->magic == BTF_MAGIC &&
 	    (uint64_t)header->hdr_len + header->type_off + header->type_len <= size &&
 	    (uint64_t)header->hdr_len + header->str_off + header->str_len <= size) {
-		types->unread = (const char *)header + header->hdr_len + header->type_off;
+		types->start = (const char *)header + header->hdr_len + header->type_off;
+		types->unread = types->start;
+		types->places = xreallocarray(NULL, header->type_len / sizeof(struct btf_type) + 1,
+					      sizeof(*types->places));
 		types->end = types->unread + header->type_len;
 		types->names = (const char *)header + header->hdr_len + header->str_off;
 		types->names_size = header->str_len;
@@ -92,22 +95,19 @@ static const struct btf_type *read_type(struct kernel_types *types)
 
 	if (!size || size > left)
 		return NULL;
+	types->places[types->count++] = types->unread - types->start;
 	types->unread += size;
-	vec_push(&types->by_id, type);
-	if (btf_is_struct(type) && type->name_off) {
-		const char *name = name_at(types, type->name_off);
-		struct table_entry *entry = table_intern(&types->structs, name, strlen(name));
-
-		entry->value = entry->value ?: (void *)types->by_id.count;
-	}
+	if (btf_is_struct(type) && type->name_off)
+		vec_push(&types->structs, types->count);
 	return type;
 }
 
 static const struct btf_type *type_of(struct kernel_types *types, uint32_t id)
 {
-	while (id > types->by_id.count && read_type(types))
+	while (id > types->count && read_type(types))
 		continue;
-	return id && id <= types->by_id.count ? types->by_id.items[id - 1] : NULL;
+	return id && id <= types->count ? (const void *)(types->start + types->places[id - 1])
+					: NULL;
 }
 
 /* Looks inside unnamed members too. Replaces *id by the member's, and returns its offset. */
@@ -138,14 +138,19 @@ static long find_member(struct kernel_types *types, uint32_t *id, const char *na
 	return -ENOENT;
 }
 
+/* The first of that name, or 0. */
 static uint32_t find_struct(struct kernel_types *types, const char *name)
 {
-	uintptr_t id = (uintptr_t)table_get(&types->structs, name, strlen(name));
+	for (size_t i = 0;; i++) {
+		const char *own;
 
-	for (const struct btf_type *type; !id && (type = read_type(types));)
-		if (btf_is_struct(type) && !strcmp(name_at(types, type->name_off), name))
-			id = types->by_id.count;
-	return id;
+		while (i == types->structs.count)
+			if (!read_type(types))
+				return 0;
+		own = name_at(types, type_of(types, types->structs.items[i])->name_off);
+		if (*own == *name && !strcmp(own, name))
+			return types->structs.items[i];
+	}
 }
 
 long kernel_types_offset(struct kernel_types *types, const char *type, const char *field)
@@ -185,7 +190,7 @@ void kernel_types_release(struct kernel_types *types)
 	if (types->mapped)
 		munmap(types->mapped, types->mapped_size);
 	buffer_free(&types->copy);
-	vec_free(&types->by_id);
-	table_free(&types->structs);
+	free(types->places);
+	vec_free(&types->structs);
 	*types = (struct kernel_types){ 0 };
 }

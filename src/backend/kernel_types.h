@@ -1,10 +1,8 @@
 /* The kernel's description of its own types and functions, read only as far as it is needed. */
 #pragma once
 
-#include <linux/btf.h>
-
 #include "base/buffer.h"
-#include "base/table.h"
+#include "base/memory.h"
 
 #define KERNEL_TYPES_PATH "/sys/kernel/btf/vmlinux"
 
@@ -13,10 +11,10 @@ struct kernel_types {
 	void *mapped;
 	size_t mapped_size;
 	struct buffer copy;
-	const char *unread, *end, *names;
+	const char *start, *unread, *end, *names;
 	size_t names_size;
-	VEC(const struct btf_type *) by_id; /* from 1 */
-	struct table structs;		    /* a name to the id of its first type */
+	uint32_t *places, count; /* of each type that was read, by its id less 1 */
+	VEC(uint32_t) structs;	 /* their ids */
 };
 
 /* These return -ENODATA if the kernel has no BTF, and -ENOENT if it lacks the name. */

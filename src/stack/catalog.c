@@ -1,5 +1,6 @@
 #include "stack/catalog.h"
 
+#include "base/thread.h"
 #include "stack/lines.h"
 #include "stack/perf_map.h"
 
@@ -25,6 +26,7 @@ void catalog_free(struct catalog *catalog)
 			image_free(code->image);
 	}
 	vec_free(&catalog->codes);
+	vec_free(&catalog->expected);
 	vec_free(&catalog->python_frames);
 	rule_set_free(&catalog->rules);
 	arena_free(&catalog->arena);
@@ -94,4 +96,28 @@ union table_place code_table(struct catalog *catalog, struct code *code)
 		return (union table_place){ .page_count = code->table.page_count };
 	return (union table_place){ .position =
 					    code->image ? RULE_NUMBER_NONE : RULE_NUMBER_NO_FILE };
+}
+
+static void *prepare(void *context)
+{
+	struct catalog *catalog = context;
+
+	vec_for_each(code, &catalog->expected) {
+		code_table(catalog, *code);
+		if ((*code)->image)
+			image_function_at((*code)->image, 0);
+	}
+	return NULL;
+}
+
+void catalog_prepare(struct catalog *catalog)
+{
+	catalog->is_preparing = thread_start(&catalog->preparer, prepare, catalog);
+}
+
+void catalog_wait(struct catalog *catalog)
+{
+	if (catalog->is_preparing)
+		pthread_join(catalog->preparer, NULL);
+	catalog->is_preparing = false;
 }

@@ -1,6 +1,7 @@
 /* The code that frames name by id: files, the vDSO, and what a process has generated. */
 #pragma once
 
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "stack/frame.h"
@@ -28,6 +29,9 @@ struct catalog {
 	/* If set, is asked for the image of a code that has none when it is first needed. */
 	void (*open)(void *context, struct code *code);
 	void *context;
+	VEC(struct code *) expected; /* on the first stacks */
+	pthread_t preparer;
+	bool is_preparing;
 	struct arena arena;
 };
 
@@ -46,3 +50,10 @@ struct image *code_image(struct catalog *catalog, struct code *code);
 
 /* Builds the table on first use. A table with pages is at position 0 of code->table.words. */
 union table_place code_table(struct catalog *catalog, struct code *code);
+
+/*
+ * Builds the tables of the expected codes, and the indexes of their names, in a thread. Until
+ * catalog_wait(), nothing else may use the catalog.
+ */
+void catalog_prepare(struct catalog *catalog);
+void catalog_wait(struct catalog *catalog);

@@ -7,13 +7,12 @@
 
 #include <bpf/libbpf.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 #define LARGEST_BACKLOG (256 << 20)
 /* Then the caller gets its turn, however many records keep coming. */
@@ -74,18 +73,6 @@ static void *collect(void *context)
 	return NULL;
 }
 
-static bool start_collecting(struct inbox *inbox, pthread_t *thread)
-{
-	sigset_t all, before;
-	bool started;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	started = !pthread_create(thread, NULL, collect, inbox);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return started;
-}
-
 static void stop_collecting(struct inbox *inbox, pthread_t thread)
 {
 	eventfd_t count;
@@ -105,7 +92,7 @@ void inbox_read(struct inbox *inbox, void (*handle)(void *context, const void *r
 		bool is_collecting;
 
 		inbox->backlog = (struct buffer){ 0 };
-		is_collecting = round < MOST_ROUNDS && start_collecting(inbox, &thread);
+		is_collecting = round < MOST_ROUNDS && thread_start(&thread, collect, inbox);
 		for (size_t at = 0, size; at < batch.length; at += ROUND_UP(size, sizeof(size))) {
 			memcpy(&size, batch.data + at, sizeof(size));
 			at += sizeof(size);

@@ -242,45 +242,6 @@ static int open_kernel(struct stacks *stacks, const struct stacks_host *host, st
 		       ?: poll_also(stacks, stacks->kernel.ring_fd, err);
 }
 
-int stacks_new(const struct stacks_options *options, const struct stacks_host *host,
-	       struct stacks **stacks, struct error *err)
-{
-	struct stacks *self = xcalloc(1, sizeof(*self));
-	int result;
-
-	self->options = *options;
-	self->epoll_fd = -1;
-	self->catalog = catalog_new();
-	self->names = names_new(self->catalog, options->with_lines);
-	if (options->keeps_mangling)
-		names_keep_mangling(self->names);
-	result = options->plan->script->uses_stacks ? open_kernel(self, host, err) : 0;
-	if (result)
-		stacks_free(self);
-	*stacks = result ? NULL : self;
-	return result;
-}
-
-void stacks_free(struct stacks *stacks)
-{
-	if (!stacks)
-		return;
-	inbox_free(stacks->inbox);
-	if (stacks->epoll_fd >= 0)
-		close(stacks->epoll_fd);
-	addresses_free(stacks->addresses);
-	python_free(stacks->python);
-	names_free(stacks->names);
-	catalog_free(stacks->catalog);
-	table_free(&stacks->files);
-	table_free(&stacks->probed);
-	table_free(&stacks->finished);
-	vec_free(&stacks->unpublished);
-	vec_free(&stacks->raw_files);
-	arena_free(&stacks->arena);
-	free(stacks);
-}
-
 /* Opens a file before any walk meets it. Takes over fd. NULL if ids have run out. */
 static struct code *hold(struct stacks *stacks, int fd, const char *path, pid_t pid)
 {
@@ -312,7 +273,7 @@ static struct code *preload_image(struct stacks *stacks, const struct image *ima
 		return entry->value;
 	entry->value = code = hold(stacks, fd, path_of_fd(fd, &stacks->arena) ?: image->path, pid);
 	if (code)
-		publish(stacks, code->id);
+		vec_push(&stacks->catalog->expected, code);
 	return code;
 }
 
@@ -331,10 +292,10 @@ static void preload_process(struct stacks *stacks)
 		bool is_libc = strstr(mapping->path, "/libc.so");
 		bool is_wanted = mapping->is_executable && mapping->inode && (target || is_libc);
 		int fd = is_wanted ? process_open_mapping(pid, mapping) : -1;
-		const struct code *code = fd < 0 ? NULL : hold(stacks, fd, mapping->path, pid);
+		struct code *code = fd < 0 ? NULL : hold(stacks, fd, mapping->path, pid);
 
 		if (code && (is_libc || code->is_generated))
-			publish(stacks, code->id);
+			vec_push(&stacks->catalog->expected, code);
 	}
 	mappings_free(&mappings);
 }
@@ -355,17 +316,74 @@ static void take_new_sites(struct stacks *stacks, pid_t pid)
 	}
 }
 
+/* The tables that every stack will need are built while the kernel verifies the programs. */
+static void preload(struct stacks *stacks)
+{
+	pid_t pid = target_options(stacks->options.target)->pid;
+
+	preload_process(stacks);
+	take_new_sites(stacks, pid);
+	vec_for_each(image, python_interpreters(stacks->python))
+		preload_image(stacks, *image, pid);
+	catalog_prepare(stacks->catalog);
+}
+
+static void publish_expected(struct stacks *stacks)
+{
+	catalog_wait(stacks->catalog);
+	vec_for_each(code, &stacks->catalog->expected)
+		publish(stacks, (*code)->id);
+	stacks->catalog->expected.count = 0;
+}
+
+int stacks_new(const struct stacks_options *options, const struct stacks_host *host,
+	       struct stacks **stacks, struct error *err)
+{
+	struct stacks *self = xcalloc(1, sizeof(*self));
+	int result;
+
+	self->options = *options;
+	self->epoll_fd = -1;
+	self->catalog = catalog_new();
+	self->names = names_new(self->catalog, options->with_lines);
+	if (options->keeps_mangling)
+		names_keep_mangling(self->names);
+	result = options->plan->script->uses_stacks ? open_kernel(self, host, err) : 0;
+	if (result)
+		stacks_free(self);
+	else if (self->inbox)
+		preload(self);
+	*stacks = result ? NULL : self;
+	return result;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+	if (!stacks)
+		return;
+	catalog_wait(stacks->catalog);
+	inbox_free(stacks->inbox);
+	if (stacks->epoll_fd >= 0)
+		close(stacks->epoll_fd);
+	addresses_free(stacks->addresses);
+	python_free(stacks->python);
+	names_free(stacks->names);
+	catalog_free(stacks->catalog);
+	table_free(&stacks->files);
+	table_free(&stacks->probed);
+	table_free(&stacks->finished);
+	vec_free(&stacks->unpublished);
+	vec_free(&stacks->raw_files);
+	arena_free(&stacks->arena);
+	free(stacks);
+}
+
 int stacks_watch(struct stacks *stacks, pid_t pid, struct error *err)
 {
 	const struct plan *plan = stacks->options.plan;
 	int result;
 
-	if (stacks->inbox) {
-		preload_process(stacks);
-		take_new_sites(stacks, pid);
-		vec_for_each(image, python_interpreters(stacks->python))
-			preload_image(stacks, *image, pid);
-	}
+	publish_expected(stacks);
 	if (!plan->script->uses_symbols)
 		return 0;
 	result = addresses_new(stacks->options.target, stacks->names, pid, &stacks->addresses, err);
@@ -379,6 +397,7 @@ int stacks_fd(const struct stacks *stacks)
 
 static void read_ring(struct stacks *stacks)
 {
+	publish_expected(stacks);
 	if (stacks->inbox)
 		inbox_read(stacks->inbox, take_record, stacks);
 }
