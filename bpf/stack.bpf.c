@@ -414,7 +414,7 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 	copy_words(walker, out, stack_blob_capacity(frames, mode));
 }
 
-/* Of a stack that user space is to finish, this counts the frames that the kernel found. */
+/* Means nothing for a stack that user space is to finish. */
 uint64_t stack_depth(struct blob *stack)
 {
 	uint64_t header, count = stack->length / 8;
@@ -424,7 +424,7 @@ uint64_t stack_depth(struct blob *stack)
 	header = *(uint64_t *)stack->bytes;
 	if (header >> HEADER_DEPTH_SHIFT)
 		return header >> HEADER_DEPTH_SHIFT;
-	count -= 1 + ((uint32_t)header == WALK_DEFERRED);
+	count--;
 	/* A function that has returned has no address. */
 	return header & HEADER_HAS_ADDRESSES ? (count + 1) / 2 : count;
 }

@@ -305,6 +305,15 @@ static void gen_stack(struct generator *g, const struct node *node, uint32_t pla
 	emit_call(&g->as, "stack_capture");
 }
 
+static void gen_stack_depth(struct generator *g, const struct node *node)
+{
+	uint32_t place = gen_place(g, node->children[0]);
+
+	gen_note_unfinished_stacks(g, node, node->children[0]->type, place);
+	frame_address(g, R1, place);
+	emit_call(&g->as, "stack_depth");
+}
+
 void gen_early_stacks(struct generator *g, const struct node *node)
 {
 	struct early_stack *early;
@@ -406,8 +415,7 @@ static void gen_call(struct generator *g, const struct node *node, uint32_t plac
 	case BUILTIN_STACK:
 		return gen_stack(g, node, place);
 	case BUILTIN_STACK_DEPTH:
-		frame_address(g, R1, gen_place(g, node->children[0]));
-		return emit_call(as, "stack_depth");
+		return gen_stack_depth(g, node);
 	case BUILTIN_SIGNAL:
 		return gen_on_scalar(g, node, NULL, BPF_FUNC_send_signal);
 	case BUILTIN_SIGNAL_THREAD:

@@ -6,6 +6,7 @@
  * A test that is in doubt chooses nothing. What it guards is passed over, and all that this might
  * have changed is in doubt as well. Only what can fail at all pays for any of this.
  */
+#include "bpf/unwind.h"
 #include "codegen/generator.h"
 
 #define BLOB_FLAGS ((int32_t)offsetof(struct blob, flags))
@@ -42,7 +43,9 @@ bool gen_can_fail(const struct generator *g, const struct node *node)
 		return true;
 	if (node->kind == NODE_CALL &&
 	    (node->builtin == BUILTIN_STRING || node->builtin == BUILTIN_BYTES ||
-	     node->builtin == BUILTIN_COMM_OF))
+	     node->builtin == BUILTIN_COMM_OF || node->builtin == BUILTIN_STACK_DEPTH))
+		return true;
+	if (node->kind == NODE_BINARY && node->children[0]->type->kind == TYPE_STACK)
 		return true;
 	if (follows_faults(g) && (is_stored_blob(node) || compares_stored_blobs(node)))
 		return true;
@@ -154,6 +157,24 @@ void gen_raise_flags(struct generator *g, const struct type *type, uint32_t plac
 	emit_load(&g->as, 4, R3, FRAME, (int32_t)place + BLOB_FLAGS);
 	emit_alu_number(&g->as, BPF_AND, R3, BLOB_UNREADABLE);
 	add_faults(g);
+}
+
+void gen_note_unfinished_stacks(struct generator *g, const struct node *node,
+				const struct type *type, uint32_t place)
+{
+	struct label finished = { 0 };
+
+	for (size_t i = 0; type_is_tuple(type) && i < type->member_count; i++)
+		gen_note_unfinished_stacks(g, node, type->members[i].type,
+					   place + type->members[i].offset);
+	if (type->kind != TYPE_STACK)
+		return;
+	emit_load(&g->as, 4, R0, FRAME, (int32_t)(place + offsetof(struct blob, length)));
+	emit_jump_if_number(&g->as, BPF_JEQ, R0, 0, &finished);
+	emit_load(&g->as, 4, R0, FRAME, (int32_t)(place + sizeof(struct blob)));
+	emit_jump_if_number(&g->as, BPF_JNE, R0, WALK_DEFERRED, &finished);
+	gen_note_fault(g, node);
+	emit_label(&g->as, &finished);
 }
 
 void gen_set_unreadable(struct generator *g, const struct type *type, uint32_t place)

@@ -157,7 +157,10 @@ void gen_keep_doubt(struct generator *g, const struct variable *variable, uint32
 /* Before and after a node, to keep its blobs' flags and the faults in step. */
 uint32_t gen_watch_blobs(struct generator *g, const struct node *node);
 void gen_flag_blobs(struct generator *g, const struct node *node, uint32_t place, uint32_t watch);
-/* These two keep only the registers that survive calls. */
+/* These three keep only the registers that survive calls. */
+/* Until user space has finished a walk, its length and what it equals are not known. */
+void gen_note_unfinished_stacks(struct generator *g, const struct node *node,
+				const struct type *type, uint32_t place);
 void gen_set_unreadable(struct generator *g, const struct type *type, uint32_t place);
 /* In place of all that a test in doubt guards. If that might have jumped, the handler ends. */
 void gen_pass_over(struct generator *g, const struct node *choice);

@@ -139,6 +139,8 @@ static void compare_places(struct generator *g, const struct node *node, bool ju
 		gen_raise_flags(g, left->type, left_place);
 		gen_raise_flags(g, right->type, right_place);
 	}
+	gen_note_unfinished_stacks(g, node, left->type, left_place);
+	gen_note_unfinished_stacks(g, node, right->type, right_place);
 	jump_if_different(g, left->type, left_place, right->type, right_place,
 			  jump_if_equal ? &different : target);
 	if (jump_if_equal)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/compare.h"
+#include "base/cstring.h"
 #include "stack/cfi.h"
 #include "stack/infer.h"
 
@@ -97,8 +98,12 @@ static struct cfi_section named_section(Elf *elf, const char *name, bool is_eh_f
 	Elf_Scn *section = elf ? section_find(elf, name, &header) : NULL;
 	Elf_Data *data = NULL;
 
-	if (section && (!(header.sh_flags & SHF_COMPRESSED) || elf_compress(section, 0, 0) >= 0))
+	if (section && (!(header.sh_flags & SHF_COMPRESSED) || elf_compress(section, 0, 0) >= 0)) {
+		/* This fails, and does no harm, once libdw has done it. */
+		if (has_prefix(name, ".zdebug"))
+			elf_compress_gnu(section, 0, 0);
 		data = elf_getdata(section, NULL);
+	}
 	if (!data || !data->d_buf)
 		return (struct cfi_section){ 0 };
 	return (struct cfi_section){ data->d_buf, data->d_size, header.sh_addr, is_eh_frame };
@@ -134,6 +139,8 @@ static void describe(struct builder *builder, const struct rule_sink *sink)
 
 	if (!sections[0].size)
 		sections[0] = loaded_eh_frame(image, image->arch->machine);
+	if (!sections[1].size) /* as Go wrote it up to 1.18 */
+		sections[1] = named_section(image->elf, ".zdebug_frame", false);
 	if (!sections[1].size)
 		sections[1] = named_section(image_debug_file(image), ".debug_frame", false);
 	builder->filling = &builder->described;

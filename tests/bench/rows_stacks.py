@@ -75,7 +75,7 @@ def row_print_stacks(b):
     one, many = milliseconds(1), milliseconds(50_001)
     cost = {name: many[name] - one[name] - (many["floor"] - one["floor"]) for name in many}
     for name in ("live", "recorded", "raw"):
-        b.target(f"cost of a stack, perf / {name}", cost["perf"] / cost[name], at_least=25)
+        b.target(f"cost of a stack, perf / {name}", cost["perf"] / max(cost[name], 1), at_least=25)
 
 
 def table_time(b, probe, *command):

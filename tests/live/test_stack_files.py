@@ -11,6 +11,11 @@ from stacks import (WHOLE_SHAPES, WITNESS, check_against_witness, functions, pro
                     witnessed)
 
 SHAPES = witnessed("stack/shapes.c")
+BUILD_ID = "7e" * 20
+STRIPPED = witnessed("stack/shapes.c", flags=f"-O2 -Wl,--build-id=0x{BUILD_ID}", then="""
+    ${TOOLS}objcopy --only-keep-debug shapes debuginfo && xz -k debuginfo
+    ${TOOLS}strip shapes
+    ${TOOLS}objcopy --add-section .gnu_debugdata=debuginfo.xz shapes mini""")
 JIT = witnessed("stack/jit.c")
 NAMES = {compiler: witnessed("stack/names.cc", compiler=compiler, flags="-O2 -g -static-libstdc++"
                              " -static-libgcc") for compiler in ("g++", "clang++")}
@@ -180,6 +185,41 @@ def test_lines_and_demangling(t, program):
           [("shop::Basket::weigh(int)", "names.cc", weigh_line, True),
            ("shop::Basket::add(char const*) const", "names.cc", add_line, None)])
     equal(functions(event)[3], "core::ptr::drop_in_place")
+
+
+@host_only
+@cases(["mini", "debuginfod", "nothing"])
+def test_names_of_a_stripped_file(t, source):
+    program = t.copy(STRIPPED)
+    served = t.dir / "buildid" / BUILD_ID / "debuginfo"
+    served.parent.mkdir(parents=True)
+    os.rename(program.with_name("debuginfo"), served)
+    env = {"DEBUGINFOD_CACHE_PATH": str(t.folder()),
+           "DEBUGINFOD_URLS": f"file://{t.dir}" if source == "debuginfod" else ""}
+    program = program.with_name("mini") if source == "mini" else program
+    result = t.sdtrace("attach", "-f", "json", probe_of(program), "--stack", "--", "sh", "-c",
+                       f"{program} outer >/dev/null", env=env)
+    equal(functions(result.events[0])[1:4],
+          3 * [None] if source == "nothing" else ["inner", "outer", "main"])
+
+
+@host_only
+def test_scripts_know_nothing_of_an_unfinished_stack(t):
+    """The second run has the tables. A wrong answer from the first would be a second key."""
+    program = t.copy(SHAPES)
+    body = "@depths[len(ustack)] = count(); @same[@first == ustack] = count(); @first = ustack;"
+    tracer = t.start_sdtrace("run", "-f", "json", "-e",
+                             f'usdt:{probe_of(program)} {{ {body} printf("%s hit", ustack); }}')
+    tracer.wait_until(lambda: "attached_probes" in tracer.stdout)
+    stop(tracer)
+    depth = len(t.run(program, "outer").stdout.split()) + 1
+    tracer.signal(signal.SIGCONT)
+    tracer.wait_for(" hit")
+    t.run(program, "outer", "outer")
+    tracer.stop()
+    maps = {name: values for record in tracer.records if record["type"] == "map"
+            for name, values in record["data"].items()}
+    equal((maps["@depths"], list(maps["@same"].values())), ({str(depth): 2}, [1]))
 
 
 @host_only

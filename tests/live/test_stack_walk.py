@@ -29,6 +29,8 @@ SHAPE_BUILDS = {
 NO_TABLES = "-O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables"
 WITHOUT_EH_FRAME = {
     "debug-frame": witnessed("stack/shapes.c", flags=f"{NO_TABLES} -g -gz"),
+    "zdebug-frame": witnessed("stack/shapes.c", flags=f"{NO_TABLES} -g", then="""
+        ${TOOLS}objcopy --compress-debug-sections=zlib-gnu shapes"""),
     "debug-file": witnessed("stack/shapes.c", flags=f"{NO_TABLES} -g", then="""
         ${TOOLS}objcopy --only-keep-debug shapes shapes.debug
         ${TOOLS}objcopy --strip-all --add-gnu-debuglink=shapes.debug shapes"""),
