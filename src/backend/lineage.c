@@ -10,7 +10,8 @@
  *  - Tracefs takes time that grows with the square of the sites. A COMMAND with many starts solo,
  *    on links for its pid alone, and gets the events only if it comes to a gate.
  *
- * The scope's hooks tell of a task that passed no gate. The probes are then planted everywhere.
+ * The scope's hooks tell of a task that passed no gate. The probes are then planted everywhere, or
+ * the solo start is ended, and the user hears if hits may have been missed.
  */
 #include "backend/lineage.h"
 

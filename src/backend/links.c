@@ -2,7 +2,8 @@
  * A probe belongs to a file. Multi links and the uprobe PMU plant it in every process that maps
  * the file, and their pid filters know nothing of children and fail when a leader thread exits. So
  * they serve where that harms nobody, and the programs do the filtering; a file that outsiders run
- * too gets tracefs events, which reach only the scope (events.c).
+ * too gets tracefs events, which reach only the scope (events.c). The one exception is a COMMAND
+ * that starts solo (lineage.c).
  */
 #include "backend/links.h"
 
