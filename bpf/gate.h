@@ -4,8 +4,10 @@
 #include <stdint.h>
 
 #define GATE_SLOTS 1024
-/* The longest hold. It also ends the wait when sdtrace has been stopped or killed. */
+/* The longest hold, should sdtrace be stopped or stalled; and how much more while it reads a file.
+ */
 #define GATE_TIMEOUT_NS 5000000000ULL
+#define GATE_PATIENCE_NS 25000000000ULL
 
 #define GATE_REGISTERS 33
 #define GATE_MAPPING_COOKIE UINT64_MAX
@@ -22,6 +24,8 @@ struct gate_state {
 	uint32_t is_stalled; /* a wait for lineage.c has timed out, and sdtrace has not looked since
 			      */
 	uint64_t lineage_timeout_ns;
+	uint64_t patience_ns;
+	uint64_t owner;		       /* the pid and tid of sdtrace */
 	uint64_t released[GATE_SLOTS]; /* the last ticket that was served, by its low bits */
 };
 

@@ -34,9 +34,10 @@ static __always_inline bool is_released(const struct wait *wait)
 /* BPF cannot sleep at will, but this helper offers the CPU to others, in any kernel. */
 static long take_turn(uint32_t turn __attribute__((unused)), struct wait *wait)
 {
+	uint64_t patience = wait->is_for_lineage ? 0 : *(volatile uint64_t *)&gate.patience_ns;
 	uint8_t byte;
 
-	if (is_released(wait) || bpf_ktime_get_ns() > wait->deadline)
+	if (is_released(wait) || bpf_ktime_get_ns() > wait->deadline + patience)
 		return 1;
 	for (int i = 0; i < READS_PER_TURN; i++)
 		bpf_copy_from_user_task(&byte, 1, (const void *)wait->address,
@@ -116,5 +117,14 @@ int scope_gate_mapping(const uint64_t *arguments)
 	bpf_probe_read_kernel(&stack, 8, (const void *)(mm + gate.stack_offset));
 	hold((const void *)bpf_task_pt_regs(bpf_get_current_task_btf()), GATE_MAPPING_COOKIE,
 	     (struct wait){ .address = stack });
+	return 0;
+}
+
+/* sched_process_exit, where scope_on_exit() is not there to end the waits when sdtrace is killed.
+ */
+int scope_gate_on_exit(void)
+{
+	if (current_pid_tgid() == gate.owner)
+		control.is_active = 0;
 	return 0;
 }

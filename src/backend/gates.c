@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "target/process.h"
 
@@ -210,11 +211,31 @@ static int serve_one(void *context, const void *record, size_t size, struct erro
 int gates_serve(struct gates *gates, arrival_handler handle, void *context, struct error *err)
 {
 	struct service service = { gates, handle, context };
+	int result;
 
 	if (!gates->state)
 		return 0;
 	gates->state->is_stalled = false;
-	return ring_drain(&gates->ring, serve_one, &service, err);
+	result = ring_drain(&gates->ring, serve_one, &service, err);
+	__atomic_store_n(&gates->state->patience_ns, 0, __ATOMIC_RELAXED);
+	return result;
+}
+
+int gates_watch_owner(struct gates *gates, struct error *err)
+{
+	int result = gates->state ? 0 : set_up(gates, err);
+
+	if (result)
+		return result;
+	gates->state->owner = (uint64_t)getpid() << 32 | getpid();
+	result = loader_hook(gates->loader, "scope_gate_on_exit", "sched_process_exit", err);
+	return result < 0 ? result : 0;
+}
+
+void gates_ask_patience(struct gates *gates)
+{
+	if (gates->state)
+		__atomic_store_n(&gates->state->patience_ns, GATE_PATIENCE_NS, __ATOMIC_RELAXED);
 }
 
 void gates_report(const struct gates *gates)

@@ -62,6 +62,10 @@ int gates_load(struct gates *gates, struct error *err);
 
 /* Passes on each thread that waits, and then lets it go. */
 int gates_serve(struct gates *gates, arrival_handler handle, void *context, struct error *err);
+/* For a scope that follows no tree: has all threads go on at once if sdtrace is killed. */
+int gates_watch_owner(struct gates *gates, struct error *err);
+/* Until gates_serve() next returns, threads wait longer: sdtrace is at work for them. */
+void gates_ask_patience(struct gates *gates);
 /* Says so if a thread went on unserved. */
 void gates_report(const struct gates *gates);
 /* After the links are closed. */

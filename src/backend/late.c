@@ -123,6 +123,8 @@ static int take_file(struct late *late, int fd, const char *path, pid_t pid,
 			return 0;
 		file = file_of(late, image);
 	}
+	if (holds_processes(late))
+		gates_ask_patience(late->gates);
 	if (!file->was_searched)
 		found = late->found(late->context, image, err);
 	file->was_searched = true;
@@ -395,7 +397,8 @@ int late_start(struct late *late, struct error *err)
 		return result;
 	if (!holds_processes(late))
 		return take_all_processes(late, HELD, err);
-	result = gates_hold_mappings(late->gates, err);
+	result = late->scope->target->no_follow ? gates_watch_owner(late->gates, err) : 0;
+	result = result ?: gates_hold_mappings(late->gates, err);
 	late->holds_mappings = result > 0;
 	if (result < 0 || !program)
 		return MIN(result, 0);

@@ -5,7 +5,8 @@ import signal
 from subprocess import PIPE
 
 from actors import ACTOR, PLUGIN, UNTOUCHED, expect_hits, launch, start, state_of
-from harness import LIBC, Program, Recipe, cases, equal, host_only, only_on, wait_until
+from harness import (LIBC, Program, Recipe, cases, equal, full_in_guests, host_only, only_on,
+                     wait_until)
 
 # --wait probes the loader and libc, so these must be private too.
 HOST = Program("scope/actor.c", flags="-O1 -pthread", needs=[LIBC])
@@ -17,9 +18,11 @@ GO_LAUNCHER = Program("scope/launcher.go", flags="'-ldflags=-s -w'")
 I386_LAUNCHER = Program("scope/launcher_i386.c", arch="x86_64",
                         flags="-m32 -O2 -nostdlib -static -fno-pie -ffreestanding")
 MUSL = Recipe("actor", """
-    cp $($CC -print-sysroot)/lib/$ARCH-linux-musl/libc.so ld-musl.so
-    $MUSL_CC -O1 scope/actor.c -o actor -Wl,--dynamic-linker=./ld-musl.so
-    $MUSL_CC -O1 scope/plugin.c -o plugin.so -shared -fPIC""", ["scope/actor.c", "scope/plugin.c"])
+    folder=$($CC -print-sysroot)/lib/$ARCH-linux-musl
+    cp $folder/libc.so ld-musl.so
+    $MUSL_CC -L$folder -O1 scope/actor.c -o actor -Wl,--dynamic-linker=./ld-musl.so
+    $MUSL_CC -L$folder -O1 scope/plugin.c -o plugin.so -shared -fPIC""",
+              ["scope/actor.c", "scope/plugin.c"])
 BARE_PLUGIN = Program(text='#include <sys/sdt.h>\nvoid plugin_call(long n) { STAP_PROBE(plugin, hit); }',
                       name="bare.so", flags="-shared -fPIC")
 LLD = {"pie": Program("scope/actor.c", compiler="clang", flags="-O1 -pthread -fuse-ld=lld"),
@@ -64,6 +67,7 @@ def waited(t, *command):
     return numbers(result)
 
 
+@full_in_guests
 @cases(LAUNCHERS)
 def test_every_way_to_start_a_program(t, launcher):
     words = [t.copy(launcher)]
@@ -83,6 +87,7 @@ def test_programs_of_32_bits(t):
                  t.copy(PROGRAMS["static"])), [32, 32, -1, 7])
 
 
+@full_in_guests
 def test_another_loader(t):
     equal(waited(t, t.copy(HOST), "exec", t.copy(MUSL, into=t.dir), "load", "./plugin.so", 3,
                  "exec", t.copy(PROGRAMS["static"])), [-1, 3, -1, 7])
@@ -145,9 +150,11 @@ def test_waiting_on_a_process_reports_the_gap(t):
     equal(numbers(tracer)[-1:], [8])
 
 
-def test_held_process_outlives_sdtrace(t):
-    tracer = t.start_attach("--wait", "plugin:hit", "--", t.copy(HOST), "say", "ready", "wait",
-                            "say", "loading", "load", t.copy(PLUGIN), 1, "say", "loaded",
+@full_in_guests
+@cases({"tree": [], "one process": ["--no-follow"]})
+def test_held_process_outlives_sdtrace(t, options):
+    tracer = t.start_attach("--wait", *options, "plugin:hit", "--", t.copy(HOST), "say", "ready",
+                            "wait", "say", "loading", "load", t.copy(PLUGIN), 1, "say", "loaded",
                             stdin=PIPE)
     tracer.wait_for("ready")
     tracer.signal(signal.SIGSTOP)
