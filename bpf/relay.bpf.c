@@ -20,8 +20,9 @@ VERIFIED_ONCE(2) int relay_note(uint64_t sp, uint64_t cookie)
 		return false;
 	}
 	if (!is_in_flight)
-		return false;
-	if (action == RELAY_CANCEL || (role & RELAY_ENTRY && !*is_in_flight)) {
+		return action == RELAY_CALL;
+	if (action == RELAY_CANCEL || action == RELAY_CALL ||
+	    (role & RELAY_ENTRY && !*is_in_flight)) {
 		bpf_map_delete_elem(&relay_notes, &key);
 		return false;
 	}

@@ -4,6 +4,9 @@
  * the callee is a hit only if it finds one. An exception leaves its note behind; the next call to
  * enter there sees that it was not handed that note, and drops it.
  *
+ * A loop that passes through a function's first instruction hands a note to that, too, which is
+ * then a hit only if it finds none.
+ *
  * What a probe does with the note is in the low half of its cookie, above the variant.
  */
 #pragma once
@@ -19,11 +22,12 @@
 
 /* One action, and any of the flags. */
 enum relay_role {
-	RELAY_START = 1, /* the function's own tail call */
+	RELAY_START = 1, /* the function's own tail call, or its jump back to its start */
 	RELAY_CANCEL,	 /* that was a branch, and it was not taken */
 	RELAY_PASS_ON,	 /* a callee's tail call */
 	RELAY_KEEP,	 /* that was a branch, and it was not taken */
 	RELAY_RETURN,
+	RELAY_CALL,
 	RELAY_ACTION = 7,
 
 	RELAY_ENTRY = 8,	 /* of a callee; it comes before the action */

@@ -178,9 +178,12 @@ static int define_file(struct events *events, const struct batch *batch, const s
 	uint32_t *uses = xcalloc(PAGE_OFFSETS, sizeof(*uses)), first = events->all.count;
 	int result = 0;
 
-	for (size_t i = 0; i < count && !result; i++) {
-		uint32_t rank = batch->lookup == COOKIE_OF_EVENT ? i : 0;
+	for (size_t i = 0, twins = 0; i < count && !result; i++) {
+		uint32_t rank;
 
+		/* Relays put several taps in one place, which one definition cannot hold. */
+		twins = i && taps[i].site->offset == taps[i - 1].site->offset ? twins + 1 : 0;
+		rank = batch->lookup == COOKIE_OF_EVENT ? i : twins;
 		if (batch->lookup == COOKIE_BY_PAGE_OFFSET)
 			rank = uses[taps[i].site->offset % PAGE_OFFSETS]++;
 		result = define_tap(events, batch, &taps[i], first + rank, err);

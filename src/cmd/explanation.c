@@ -333,7 +333,9 @@ static void add_heading(const struct explained_image *image, const struct site *
 
 static void add_placement(const struct site *site, struct buffer *out)
 {
-	if (site->kind == SITE_RETURN)
+	if (site->is_silent)
+		buffer_add_text(out, "  helping probe, never a hit: ");
+	else if (site->kind == SITE_RETURN)
 		buffer_printf(out, "  return probe, %s: ",
 			      site->uses_trampoline ? "by trampoline" : "on an instruction");
 	else if (site->address == site->named_address)

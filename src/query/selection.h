@@ -31,7 +31,7 @@ struct selection {
 /* Resolves the probes. -EINVAL for wrong usage. Release the selection either way. */
 int selection_init(struct selection *selection, const struct query *query, struct target *target,
 		   const char *const *probes, size_t probe_count, struct error *err);
-/* For the tracefs backend: leaves out the returns that need a relay. Fails if nothing is left. */
+/* For the tracefs backend: leaves out the functions that need a relay. Fails if nothing is left. */
 int selection_drop_relayed(struct selection *selection, struct error *err);
 void selection_release(struct selection *selection);
 

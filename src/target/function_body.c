@@ -261,3 +261,17 @@ enum jump_kind body_classify(const struct body *body, const struct instruction *
 		return JUMP_TAIL_CALL;
 	return JUMP_UNCERTAIN;
 }
+
+/* A trap between an exclusive load and its store makes the store fail, for ever. */
+static bool is_exclusive(const struct body *body, const struct instruction *at)
+{
+	for (int left = 16; left && at > body->instructions.items && !(--at)->unlocks; left--)
+		if (at->locks)
+			return true;
+	return false;
+}
+
+bool body_can_trap(const struct body *body, const struct instruction *at)
+{
+	return at->probing != PROBING_REFUSED && !is_exclusive(body, at);
+}

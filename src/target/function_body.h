@@ -37,3 +37,6 @@ bool body_jumps_to(const struct body *body, struct range targets);
 
 /* For one of its own jumps or branches. */
 enum jump_kind body_classify(const struct body *body, const struct instruction *jump);
+
+/* Whether a probe can go on one of its instructions. */
+bool body_can_trap(const struct body *body, const struct instruction *at);

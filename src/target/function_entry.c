@@ -11,6 +11,7 @@
 #define FURTHEST 24
 #define LINK_REGISTER 30
 #define GO_CHECK_LENGTH 12
+#define LOOPS "a loop passes through its first instructions"
 
 static bool recover_register(const struct entry *entry, struct operand *operand, uint8_t size)
 {
@@ -87,7 +88,7 @@ static const char *check_runs_once(const struct body *body, uint64_t start,
 	struct range passed = { start + 1, probed->address + 1 };
 
 	if (body_jumps_to(body, passed))
-		return "a loop passes through its first instructions";
+		return LOOPS;
 	/* A jump table cannot lead to where the frame is still being built. */
 	vec_for_each(jump, &body->instructions)
 		if (probed->sp_change >= 0 && jump->transfer == TRANSFER_JUMP && !jump->target &&
@@ -182,7 +183,9 @@ bool entry_place(const struct body *body, const struct entry_needs *needs, struc
 	if (first.probing == PROBING_EMULATED)
 		entry->why = "the kernel emulates this instruction";
 	else if (needs->is_exact)
-		entry->why = "the exact site was asked for";
+		entry->why = body_jumps_to(body, (struct range){ first.address, first.address + 1 })
+				     ? LOOPS
+				     : "the exact site was asked for";
 	else if (try_move(body, needs, PROBING_EMULATED,
 			  "the kernel emulates this instruction, and would step through the first",
 			  entry))

@@ -3,7 +3,7 @@
  * unwinds through the frame, switches stacks inside it, or keeps the address; and the kernel tracks
  * only 64 such frames in a thread. So we look through all that can run before the return. Where
  * the trail ends, at a function pointer or another library, we ask whether the target has any code
- * that throws or switches stacks.
+ * that throws or switches stacks, or can get some later.
  */
 #include "target/function_hazards.h"
 
@@ -16,6 +16,7 @@
 
 #define MOST_FUNCTIONS 256
 #define MOST_FOR_SPEED 8
+#define UNSEEN "it runs code that cannot be examined, and "
 
 /* Each list is of globs, and ends with NULL. */
 static const char *const unwinders[] = {
@@ -49,6 +50,10 @@ static const char *const harmless[] = {
 };
 static const char *const return_address_users[] = {
 	"dl*open", "dl*sym", "*setjmp", "getcontext", "*vfork", "backtrace", NULL,
+};
+static const char *const library_loaders[] = { "dl*open", NULL };
+static const char *const program_starters[] = {
+	"exec[lv]*", "fexecve", "posix_spawn", "posix_spawnp", "system", "popen", NULL,
 };
 
 static bool is_listed(const char *name, const void *list)
@@ -255,44 +260,62 @@ static bool unwinds(struct image *image)
 	return false;
 }
 
-static const char *unwinding_file(struct hazards *hazards, struct image *image)
+static void examine_file(struct risky_files *risky, struct image *image)
 {
+	if (!risky->unwinding_file && unwinds(image))
+		risky->unwinding_file = image->path;
+	if (!risky->loading_file && image_find_import(image, is_listed, library_loaders))
+		risky->loading_file = image->path;
+	if (!risky->starting_file && image_find_import(image, is_listed, program_starters))
+		risky->starting_file = image->path;
+}
+
+/* NULL, or why the code at the end of a trail from that file cannot be trusted. */
+static const char *doubt_unseen_code(struct hazards *hazards, struct file_code *code)
+{
+	bool is_library = !image_dynamic(code->image)->is_program;
 	struct images images = { 0 };
+	struct risky_files risky;
 	struct error ignored;
 
 	if (!hazards->knows_target && has_target(hazards->options))
 		files_mapped(hazards->files, false, &images, &ignored);
 	hazards->knows_target = true;
 	vec_for_each(mapped, &images)
-		if (!hazards->unwinding_file && unwinds(*mapped))
-			hazards->unwinding_file = (*mapped)->path;
+		examine_file(&hazards->risky, *mapped);
 	vec_free(&images);
-	return hazards->unwinding_file ?: unwinds(image) ? image->path : NULL;
+	risky = hazards->risky;
+	examine_file(&risky, code->image);
+	if (risky.unwinding_file)
+		return arena_printf(&code->arena,
+				    UNSEEN "%s throws exceptions or switches stacks, "
+					   "which a trampoline would break",
+				    risky.unwinding_file);
+	if (is_library && !has_target(hazards->options))
+		return UNSEEN "without -p or a COMMAND that may be any program's";
+	if (risky.loading_file)
+		return arena_printf(&code->arena,
+				    UNSEEN "%s may load a library that throws "
+					   "exceptions",
+				    risky.loading_file);
+	if (is_library && risky.starting_file)
+		return arena_printf(&code->arena,
+				    UNSEEN "%s may start a program that throws "
+					   "exceptions",
+				    risky.starting_file);
+	return NULL;
 }
 
 const char *hazard_of_trampoline(struct hazards *hazards, const struct body *body,
 				 const struct instruction *from)
 {
 	struct reach reach = { .body = body, .limit = MOST_FUNCTIONS };
-	struct image *image = body->code->image;
-	const char *file;
 
-	if (is_filtered(hazards, image))
+	if (is_filtered(hazards, body->code->image))
 		return "on this kernel a trampoline kills a process that has a seccomp filter";
 	walk(&reach, from);
-	if (reach.hazard || !reach.is_open)
-		return reach.hazard;
-	file = unwinding_file(hazards, image);
-	if (file)
-		return arena_printf(
-			&body->code->arena,
-			"it runs code that cannot be examined, and %s throws exceptions "
-			"or switches stacks, which a trampoline would break",
-			file);
-	if (!has_target(hazards->options) && !image_dynamic(image)->is_program)
-		return "it runs code that cannot be examined, and without -p or a COMMAND that may "
-		       "be any program's";
-	return NULL;
+	return reach.hazard || !reach.is_open ? reach.hazard
+					      : doubt_unseen_code(hazards, body->code);
 }
 
 bool is_self_contained(struct hazards *hazards, const struct body *body)

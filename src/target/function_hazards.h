@@ -12,7 +12,12 @@ struct hazards {
 
 	bool knows_kernel, knows_target;
 	bool kernel_filters_trampoline;
-	const char *unwinding_file; /* one of the target's that throws or switches stacks */
+	/* The path of one of the target's files of each kind, or NULL. */
+	struct risky_files {
+		const char *unwinding_file; /* it throws or switches stacks */
+		const char *loading_file,
+			*starting_file; /* it loads libraries; it starts programs */
+	} risky;
 };
 
 /*

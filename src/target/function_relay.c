@@ -9,7 +9,9 @@
 #include "target/function_entry.h"
 
 #define MOST_CALLEES 32
-#define KEEPS_NOTE "it follows a tail call, and is no hit itself"
+#define TAKEN "it notes that the call goes on by this jump"
+#define NOT_TAKEN "it notes that the branch before it was not taken"
+#define ARRIVES "it tells the call that jumps here from any other"
 
 struct relay {
 	struct hazards *hazards;
@@ -23,11 +25,11 @@ struct relay {
 };
 
 /* Two probes in one place would run in no known order, so their roles are joined. */
-static void add_role(struct relay *relay, struct exit wanted)
+static void add_role(struct exits *exits, struct exit wanted)
 {
 	uint8_t action = wanted.relay_role & RELAY_ACTION;
 
-	vec_for_each(exit, relay->out) {
+	vec_for_each(exit, exits) {
 		if (!exit->relay_role || exit->image != wanted.image ||
 		    exit->address != wanted.address ||
 		    exit->uses_trampoline != wanted.uses_trampoline)
@@ -39,7 +41,7 @@ static void add_role(struct relay *relay, struct exit wanted)
 		}
 		return;
 	}
-	vec_push(relay->out, wanted);
+	vec_push(exits, wanted);
 }
 
 static bool add_callee(struct relay *relay, struct file_code *code, uint64_t address)
@@ -100,22 +102,30 @@ static bool add_import(struct relay *relay, struct image *caller, const char *na
 	return count > 0;
 }
 
+static bool mark_jump(struct exits *exits, const struct body *body, const struct instruction *jump,
+		      bool is_own)
+{
+	const struct instruction *next = body_at(body, jump->address + jump->size);
+	struct image *image = body->code->image;
+
+	add_role(exits, (struct exit){ image, jump->address, TAKEN,
+				       .relay_role = is_own ? RELAY_START : RELAY_PASS_ON });
+	if (jump->transfer != TRANSFER_BRANCH)
+		return true;
+	if (!next || !body_can_trap(body, next))
+		return false;
+	add_role(exits, (struct exit){ image, next->address, NOT_TAKEN,
+				       .relay_role = is_own ? RELAY_CANCEL : RELAY_KEEP });
+	return true;
+}
+
 static bool hand_over(struct relay *relay, const struct body *body, const struct instruction *jump)
 {
 	const char *import = code_import_of(body->code, jump);
-	struct image *image = body->code->image;
-	bool is_own = body == relay->own;
-	const struct instruction *next = body_at(body, jump->address + jump->size);
 
-	add_role(relay, (struct exit){ image, jump->address, KEEPS_NOTE,
-				       .relay_role = is_own ? RELAY_START : RELAY_PASS_ON });
-	if (jump->transfer == TRANSFER_BRANCH) {
-		if (!next || next->probing == PROBING_REFUSED)
-			return false;
-		add_role(relay, (struct exit){ image, next->address, KEEPS_NOTE,
-					       .relay_role = is_own ? RELAY_CANCEL : RELAY_KEEP });
-	}
-	return import ? add_import(relay, image, import)
+	if (!mark_jump(relay->out, body, jump, body == relay->own))
+		return false;
+	return import ? add_import(relay, body->code->image, import)
 		      : jump->target && add_callee(relay, body->code, jump->target);
 }
 
@@ -135,7 +145,7 @@ static bool add_exit(struct relay *relay, const struct body *body, struct exit e
 	exit.relay_role = RELAY_RETURN;
 	if (exit.uses_trampoline && arch != &arch_aarch64)
 		exit.relay_role |= arch->word_size == 4 ? RELAY_POPPED_4 : RELAY_POPPED_8;
-	add_role(relay, exit);
+	add_role(relay->out, exit);
 	return !exit.sp_change;
 }
 
@@ -159,8 +169,8 @@ static bool add_entry(struct relay *relay, const struct body *body)
 	if (!entry_place(body, &needs, &entry) || switches_stack(body) ||
 	    body_jumps_to(body, (struct range){ body->entry, body->entry + 1 }))
 		return false;
-	add_role(relay, (struct exit){ body->code->image, entry.address, KEEPS_NOTE,
-				       .relay_role = RELAY_ENTRY });
+	add_role(relay->out, (struct exit){ body->code->image, entry.address, ARRIVES,
+					    .relay_role = RELAY_ENTRY });
 	return true;
 }
 
@@ -181,4 +191,17 @@ bool relay_tail_calls(struct hazards *hazards, const struct body *body, struct e
 	vec_for_each(exit, exits)
 		can_return |= !exit_is_silent(exit);
 	return is_whole && can_return;
+}
+
+bool relay_loops(const struct body *body, struct exits *exits)
+{
+	exits->count = 0;
+	vec_for_each(at, &body->instructions) {
+		if (at->transfer == TRANSFER_CALL || at->target != body->entry)
+			continue;
+		if (at->address == body->entry || !body_can_trap(body, at) ||
+		    !mark_jump(exits, body, at, true))
+			return false;
+	}
+	return body->is_sound;
 }

@@ -10,3 +10,6 @@
  * possible.
  */
 bool relay_tail_calls(struct hazards *hazards, const struct body *body, struct exits *exits);
+
+/* Replaces the exits with probes at the jumps back to its start. False if one cannot have one. */
+bool relay_loops(const struct body *body, struct exits *exits);

@@ -6,6 +6,7 @@
 #include "target/function.h"
 #include "target/function_entry.h"
 #include "target/function_ifunc.h"
+#include "target/function_relay.h"
 #include "target/function_return.h"
 #include "target/target_private.h"
 
@@ -95,6 +96,53 @@ static bool is_read(const struct siting *siting, size_t position)
 	return false;
 }
 
+/* The same whenever the function is named. 0 if the numbers have run out. */
+static uint16_t relay_number(struct siting *siting)
+{
+	struct table *numbers = &siting->search->target->relayed;
+	uint64_t key[] = { (uintptr_t)siting->code, siting->function->address,
+			   siting->search->spec.kind };
+	const struct table_entry *entry = table_intern(numbers, key, sizeof(key));
+	size_t number = entry - numbers->entries.items + 1;
+
+	return number < RELAY_MOST_FUNCTIONS ? number : 0;
+}
+
+static void add_exits(struct siting *siting, uint16_t relay_number)
+{
+	vec_for_each(exit, &siting->exits) {
+		struct site *site = add_site(siting, exit->address, exit->why);
+		const struct arch *arch = site->image->arch;
+
+		site->image = exit->image;
+		image_offset_of(site->image, site->address, &site->offset);
+		site->uses_trampoline = exit->uses_trampoline;
+		site->relay_number = relay_number;
+		site->relay_role = exit->relay_role;
+		site->is_silent = exit_is_silent(exit);
+		if (site->is_silent)
+			site->named_address = site->address;
+		/* By the time of a trampoline, x86 has popped the return address. */
+		site->sp_change = exit->uses_trampoline && arch != &arch_aarch64 ? arch->word_size
+										 : exit->sp_change;
+	}
+}
+
+/* For a function whose first instruction runs at each round of a loop. */
+static void tell_calls_from_rounds(struct siting *siting, struct site *entry)
+{
+	uint16_t number = relay_number(siting);
+
+	if (!number || entry->sp_change || !relay_loops(&siting->body, &siting->exits)) {
+		notice("%s loops back to its first instruction, so each round counts as a call",
+		       entry->name);
+		return;
+	}
+	entry->relay_number = number;
+	entry->relay_role = RELAY_CALL;
+	add_exits(siting, number);
+}
+
 static void add_entry(struct siting *siting)
 {
 	const struct arch *arch = siting->code->image->arch;
@@ -102,9 +150,12 @@ static void add_entry(struct siting *siting)
 	struct entry_needs needs = { operands, .is_go = siting->convention->is_go,
 				     .is_exact = siting->options->exact_site };
 	uint64_t start = siting->function->address;
+	bool loops =
+		!needs.is_go && body_jumps_to(&siting->body, (struct range){ start, start + 1 });
 	struct entry entry;
 	struct site *site;
 
+	needs.is_exact |= loops;
 	for (size_t i = 0; i < siting->signature.count; i++)
 		if (is_read(siting, i))
 			operands[needs.operand_count++] = &siting->signature.arguments[i].operand;
@@ -121,21 +172,8 @@ static void add_entry(struct siting *siting)
 			operand->unavailable = OVERWRITTEN;
 		}
 	}
-	if (siting->is_single && !needs.is_go &&
-	    body_jumps_to(&siting->body, (struct range){ start, start + 1 }))
-		notice("%s loops back to its first instruction, so each round counts as a call",
-		       site->name);
-}
-
-/* The same whenever the function is named. 0 if the numbers have run out. */
-static uint16_t relay_number(struct siting *siting)
-{
-	struct table *numbers = &siting->search->target->relayed;
-	uint64_t key[] = { (uintptr_t)siting->code, siting->function->address };
-	const struct table_entry *entry = table_intern(numbers, key, sizeof(key));
-	size_t number = entry - numbers->entries.items + 1;
-
-	return number < RELAY_MOST_FUNCTIONS ? number : 0;
+	if (loops)
+		tell_calls_from_rounds(siting, site);
 }
 
 static void add_returns(struct siting *siting)
@@ -160,20 +198,7 @@ static void add_returns(struct siting *siting)
 		problem = "too many of the functions end in tail calls; probe fewer";
 	if (problem)
 		return refuse(siting, problem);
-	vec_for_each(exit, &siting->exits) {
-		struct site *site = add_site(siting, exit->address, exit->why);
-		const struct arch *arch = site->image->arch;
-
-		site->image = exit->image;
-		image_offset_of(site->image, site->address, &site->offset);
-		site->uses_trampoline = exit->uses_trampoline;
-		site->relay_number = number;
-		site->relay_role = exit->relay_role;
-		site->is_silent = exit_is_silent(exit);
-		/* By the time of a trampoline, x86 has popped the return address. */
-		site->sp_change = exit->uses_trampoline && arch != &arch_aarch64 ? arch->word_size
-										 : exit->sp_change;
-	}
+	add_exits(siting, number);
 }
 
 /* Returns whether it was also inlined. */
@@ -256,15 +281,6 @@ static const char *confirm_boundary(struct siting *siting, const struct instruct
 	return problem;
 }
 
-/* A trap between an exclusive load and its store makes the store fail, for ever. */
-static bool is_exclusive(const struct body *body, const struct instruction *at)
-{
-	for (int left = 16; left && at > body->instructions.items && !(--at)->unlocks; left--)
-		if (at->locks)
-			return true;
-	return false;
-}
-
 static const char *check_instruction(struct siting *siting, uint64_t address)
 {
 	const struct body *body = &siting->body;
@@ -283,7 +299,7 @@ static const char *check_instruction(struct siting *siting, uint64_t address)
 				    "the offset is inside the instruction at +%" PRIu64
 				    ", and a probe there would corrupt it; use that offset",
 				    before);
-	if (at->probing == PROBING_REFUSED || is_exclusive(body, at))
+	if (!body_can_trap(body, at))
 		return "the kernel cannot probe the instruction at that offset; use another";
 	return confirm_boundary(siting, at);
 }

@@ -57,8 +57,8 @@ struct site {
 	 * A return site with this set is a kernel uretprobe; without, it is a return instruction.
 	 */
 	bool uses_trampoline;
-	/* A return that may come after a tail call: see bpf/relay.h. Else both are 0. */
-	uint16_t relay_number; /* of the function, on all its return sites */
+	/* Of a function whose jumps are followed: see bpf/relay.h. Else both are 0. */
+	uint16_t relay_number; /* of the function, on all its sites of this kind */
 	uint8_t relay_role;
 	/* Attached only for its semaphore or its relay role: no code runs and no hit is counted. */
 	bool is_silent;

@@ -4,8 +4,8 @@ import os
 import re
 import signal
 
-from harness import (ARCH, LIBC, Program, SystemFiles, cases, equal, full_only, host_only,
-                     only_on, unprivileged)
+from harness import (ARCH, LIBC, Program, SystemFiles, cases, equal, full_in_guests, full_only,
+                     host_only, only_on, unprivileged)
 
 ENTRIES = Program("function/entries.c", "function/entries.S")
 VECTOR = Program(text='int main(void) { __asm__("nop; vpor %xmm0, %xmm0, %xmm0"); }', arch="x86_64")
@@ -45,6 +45,7 @@ def test_values_and_counts(t):
     equal([event["retval"] for event in result.events if "retval" in event], [1])
 
 
+@full_in_guests
 @cases(["bpf", "tracefs"])
 def test_constants_are_taken_off_again(t, backend):
     program = t.copy(ENTRIES)
@@ -53,6 +54,14 @@ def test_constants_are_taken_off_again(t, backend):
     assert not placements(t, probe.replace("s32", "s64"))["offsets"]
     equal(t.attach("--backend", backend, probe, "--", program).args,
           [{"wide": -5000000000, "text": "text", "zero": 0, "negative": -4}])
+
+
+def test_a_round_of_a_loop_is_no_call(t):
+    program = t.copy(ENTRIES)
+    result = t.attach(f"uprobe:{program}:restarts(n)", "--", program)
+    equal((result.args, result.summary["hits"]), ([{"n": 9}, {"n": 2}], 2))
+    result = t.attach("--latency", f"uprobe:{program}:restarts", "--", program)
+    equal((result.aggregates[0]["count"], result.summary["hits"]), (2, 4))
 
 
 def test_a_call_that_crashes_is_seen(t):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from harness import LIBC, LIBSTDCXX, Program, cases, equal, host_only, only_on
+from harness import (LIBC, LIBSTDCXX, Program, cases, equal, full_in_guests, host_only, only_on)
 
 SOURCE = "function/returns.c"
 HARDENED = {"x86_64": "-O2 -fcf-protection -pthread",
@@ -25,6 +25,7 @@ GO = Program("function/goroutines.go")
 GO_STRIPPED = Program("function/goroutines.go", flags="'-ldflags=-s -w'")
 # Only without swapcontext may a trampoline pass through code that cannot be examined.
 NO_COROUTINES = Program(SOURCE, flags="-O2 -pthread -DNO_COROUTINES")
+WITH_PLUGINS = Program(SOURCE, flags="-O2 -pthread -DNO_COROUTINES -Wl,-u,dlopen")
 
 
 def returned(t, program, function, *args):
@@ -71,6 +72,7 @@ def test_tail_calls_that_a_trampoline_would_break(t, fixture):
     equal(result.summary["hits"], len(result.events))
 
 
+@full_in_guests
 def test_tail_call_into_a_coroutine(t):
     program = t.copy(RETURNS)
     equal(*returned(t, program, "ends_by_yielding", "yields"))
@@ -93,6 +95,8 @@ def test_unsafe_tail_calls_are_refused(t):
     probe = f"uretprobe:{program}:tail_by_pointer"
     assert "switches stacks" in refusal(t, probe, program)
     equal(len(t.attach("--unsafe", probe, "--", program, "tail_by_pointer").events), 8)
+    later = t.copy(WITH_PLUGINS)
+    assert "may load a library" in refusal(t, f"uretprobe:{later}:tail_by_pointer", later)
     assert "never returns" in refusal(t, "uretprobe:libc:exit", program)
 
 

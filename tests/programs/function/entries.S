@@ -44,6 +44,16 @@ FUNCTION(loops)
 	ret
 END(loops)
 
+FUNCTION(restarts)
+1:	dec	%rdi
+	cmp	$3, %rdi
+	jg	1b
+	test	%rdi, %rdi
+	jz	2f
+	jmp	1b
+2:	ret
+END(restarts)
+
 FUNCTION(faults)
 	mov	(%rdi), %rax
 	jmp	1f
@@ -104,6 +114,15 @@ FUNCTION(loops)
 	b.ne	1b
 	ret
 END(loops)
+
+FUNCTION(restarts)
+1:	sub	x0, x0, #1
+	cmp	x0, #3
+	b.gt	1b
+	cbz	x0, 2f
+	b	1b
+2:	ret
+END(restarts)
 
 FUNCTION(faults)
 	ldr	x9, [x0]

@@ -3,7 +3,8 @@
 
 long copies(long a, long b, long c, long d, long e, long f, long g, long h, long i);
 long overwrites(long n), loops(long n), faults(const long *at), lends(long n), borrows(long n);
-long awkward(long n), offsets(long wide, const char *text, int zero, int negative);
+long awkward(long n), restarts(long n);
+long offsets(long wide, const char *text, int zero, int negative);
 
 int main(int argc, char **argv)
 {
@@ -14,5 +15,7 @@ int main(int argc, char **argv)
 	offsets(-5000000000, "text", 0, -4);
 	overwrites(5);
 	loops(5);
+	restarts(9);
+	restarts(2);
 	return lends(5) + borrows(6) + awkward(5) != 9;
 }
