@@ -26,6 +26,7 @@ struct builder {
 	struct rule_set *set;
 	struct pieces described, inferred, *filling;
 	VEC(GElf_Phdr) code_segments;
+	struct code_gap outermost; /* a function that has no caller, whatever its CFI says */
 
 	VEC(uint32_t) rows, page_starts;
 	uint64_t packed_end; /* the offset that the rows reach */
@@ -78,10 +79,12 @@ void rule_set_free(struct rule_set *set)
 
 static void add_piece(void *context, uint64_t start, uint64_t end, const struct unwind_rule *rule)
 {
+	static const struct unwind_rule no_caller = { .kind = RULE_END, .extra = WALK_COMPLETE };
 	struct builder *builder = context;
 	struct pieces *pieces = builder->filling;
 	struct piece *last = pieces->count ? vec_last(pieces) : NULL;
-	uint32_t number = number_rule(builder->set, rule);
+	bool is_outermost = start >= builder->outermost.start && start < builder->outermost.end;
+	uint32_t number = number_rule(builder->set, is_outermost ? &no_caller : rule);
 
 	if (end - start > UINT32_MAX)
 		return;
@@ -255,6 +258,21 @@ static void find_code_segments(struct builder *builder)
 	}
 }
 
+/* Above its return address, a goroutine's stack holds whatever was there before. */
+static void find_goexit(struct builder *builder)
+{
+	struct symbols symbols = image_symbols(builder->image);
+	GElf_Shdr header;
+
+	if (!section_find(builder->image->elf, ".go.buildinfo", &header))
+		return;
+	vec_for_each(symbol, &symbols)
+		if (!strcmp(symbol->name, "runtime.goexit") ||
+		    !strcmp(symbol->name, "runtime.goexit.abi0"))
+			builder->outermost =
+				(struct code_gap){ symbol->address, symbol->address + symbol->size };
+}
+
 static bool can_unwind(const struct image *image)
 {
 	uint16_t machine = image->arch->machine;
@@ -273,6 +291,7 @@ void unwind_table_build(struct image *image, struct rule_set *set, struct unwind
 		find_code_segments(&builder);
 	if (!builder.code_segments.count)
 		return;
+	find_goexit(&builder);
 	describe(&builder, &sink);
 	infer(&builder, &sink);
 	pack(&builder, table);

@@ -51,6 +51,7 @@ STEPPING_I386 = {linker: Recipe("stepping", f"""
                  for linker in ("bfd", "lld")}
 NAMES = witnessed("stack/names.cc")
 NAMES.needs = [*NAMES.needs, LIBSTDCXX]
+GOROUTINE = Program("stack/goroutine.go")
 RETRY = Program("stack/retry.c", needs=[PROBED_LIBC], flags="-O2 -pthread")
 SILENT = {"WITNESS_SILENT": "1"}
 
@@ -142,6 +143,15 @@ def test_32_bit(t):
           [["leaf", "handler", "run", "_start"],
            ["leaf", "handler", "__kernel_sigreturn", *interrupted],
            ["leaf", "handler", "__kernel_rt_sigreturn", *interrupted]])
+
+
+def test_goroutine(t):
+    program = t.copy(GOROUTINE)
+    result = t.attach(f"uprobe:{program}:main.leaf", "--stack", "--", program)
+    [event] = result.events
+    equal([name.removesuffix(".abi0") for name in functions(event)],
+          ["main.leaf", *result.stdout.split()])
+    equal(event["stack_end"], "complete")
 
 
 @host_only
