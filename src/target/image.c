@@ -136,7 +136,7 @@ int image_check_unchanged(const struct image *image, struct error *err)
 	    ((uint64_t)status.st_size == self->size &&
 	     !memcmp(&status.st_mtim, &self->modified, sizeof(self->modified))))
 		return 0;
-	return error_set(err, ESTALE, "%s changed while it was read; try again once it is written",
+	return error_set(err, EBADMSG, "%s changed while it was read; try again once it is written",
 			 image->path);
 }
 
