@@ -34,8 +34,7 @@ VERIFIED_ONCE(1) long python_await_file(uint64_t id)
 {
 	struct wait wait = { id, bpf_ktime_get_ns() + LONGEST_WAIT_NS };
 
-	if (stack_config.with_python)
-		bpf_loop(MOST_TURNS, take_turn, &wait, 0);
+	bpf_loop(MOST_TURNS, take_turn, &wait, 0);
 	return python_shared.interpreter_of[id % FRAME_ID_COUNT];
 }
 

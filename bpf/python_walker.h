@@ -17,12 +17,11 @@ long python_code_id(uint64_t slot);
 /* Copies those bytes, and returns where they are in python->copies; or -1. */
 long python_fetch(uint64_t slot, uint64_t address, uint64_t size);
 
-/* Old verifiers check a global function even if nothing calls it. This makes them stop early. */
 ALWAYS_INLINE struct python_walker *python_of(uint64_t slot)
 {
 	uint32_t key = slot;
 
-	return stack_config.with_python ? bpf_map_lookup_elem(&python_walkers, &key) : NULL;
+	return bpf_map_lookup_elem(&python_walkers, &key);
 }
 
 ALWAYS_INLINE struct python_span *span_of(struct python_walker *python, uint64_t address)

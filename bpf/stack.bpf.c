@@ -374,7 +374,14 @@ ALWAYS_INLINE void copy_words(const struct walker *walker, struct blob *out, uin
 		__builtin_memcpy(&to[first], &walker->words[first], 8 * sizeof(*to));
 }
 
-void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mode, uint64_t slot)
+enum capture_kind {
+	CAPTURE_NATIVE,
+	CAPTURE_WITH_PYTHON,
+	CAPTURE_RAW,
+};
+
+ALWAYS_INLINE void capture(void *context, struct blob *out, uint64_t frames, uint64_t mode,
+			   uint64_t slot, enum capture_kind kind)
 {
 	struct walker *walker = walker_of(slot);
 	bool is_python = false;
@@ -398,20 +405,38 @@ void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mo
 	walker->last_top = walker->state.sp;
 	if (walker->end == WALK_DEFERRED) {
 		/* A sample keeps only the regions of the rest of the stack. */
-		is_python = stack_config.with_python && python_find_interpreter(slot);
+		is_python = kind == CAPTURE_WITH_PYTHON && python_find_interpreter(slot);
 		walker->words[0] = stack_take_sample(slot, false) ?: stack_send_sample(slot);
 		if (walker->words[0] == WALK_DEFERRED)
 			walker_add_word(walker, walker->sample.token);
 	}
-	if ((mode & STACK_MODE_MASK) == STACK_MODE_RAW) {
+	if (kind == CAPTURE_RAW) {
 		capture_raw(walker, context, out, frames, mode);
 		return;
 	}
-	if (stack_config.with_python && (is_python || python_find_interpreter(slot)))
+	if (kind == CAPTURE_WITH_PYTHON && (is_python || python_find_interpreter(slot)))
 		python_add_frames(slot, frames);
 	if (mode & STACK_WITH_ADDRESSES)
 		walker->words[0] |= HEADER_HAS_ADDRESSES;
 	copy_words(walker, out, stack_blob_capacity(frames, mode));
+}
+
+/* Even code that cannot run costs the verifier time, so a program links just one of these. */
+void stack_capture(void *context, struct blob *out, uint64_t frames, uint64_t mode, uint64_t slot)
+{
+	capture(context, out, frames, mode, slot, CAPTURE_NATIVE);
+}
+
+void stack_capture_with_python(void *context, struct blob *out, uint64_t frames, uint64_t mode,
+			       uint64_t slot)
+{
+	capture(context, out, frames, mode, slot, CAPTURE_WITH_PYTHON);
+}
+
+void stack_capture_raw(void *context, struct blob *out, uint64_t frames, uint64_t mode,
+		       uint64_t slot)
+{
+	capture(context, out, frames, mode, slot, CAPTURE_RAW);
 }
 
 /* Means nothing for a stack that user space is to finish. */

@@ -5,6 +5,7 @@
  *			   uint64_t mode, uint64_t slot);
  *	uint64_t stack_depth(struct blob *stack);
  *
+ * or, with the same arguments, stack_capture_with_python() or stack_capture_raw().
  * `frames` and `mode` are constants, and `out` is map memory with stack_blob_capacity() bytes.
  * `mode` also carries the STACK_AT_ flags. No other hit in flight has the same `slot`. The
  * generated code around it uses 64 bytes of BPF stack, or 192 inside loops. Blobs with the same

@@ -67,7 +67,6 @@ enum kernel_field {
 struct stack_config {
 	int32_t offsets[KERNEL_FIELD_COUNT];
 	uint64_t page_size, address_mask;
-	uint64_t with_python; /* or the routines for it are dead code */
 };
 
 enum code_kind {

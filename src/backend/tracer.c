@@ -9,6 +9,7 @@
 #include "backend/semaphores.h"
 #include "backend/sharing.h"
 #include "backend/tracer_state.h"
+#include "stack/python.h"
 
 #define DEFAULT_RING_BYTES (16U << 20)
 #define QUIET_RING_BYTES (256U << 10) /* for a script that sends nothing */
@@ -143,6 +144,7 @@ static int compile(struct tracer *tracer, const struct script *script, struct er
 		.in_pid_namespace = kernel_in_pid_namespace(),
 		.has_kernel_btf = kernel_has(&tracer->kernel, FEATURE_BTF),
 		.may_be_extended = tracer->scope.target->wait,
+		.may_meet_python = script->uses_stacks && python_may_run(script, tracer->target),
 		.kernel_offset = lend_kernel_offset,
 		.context = &tracer->kernel,
 	};

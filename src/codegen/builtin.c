@@ -1,6 +1,7 @@
 /* NODE_CALL: the built-in values and functions that run in the kernel. */
 #include <string.h>
 
+#include "bpf/stack.h"
 #include "codegen/generator.h"
 
 /* A string that is cut is read twice. */
@@ -302,7 +303,12 @@ static void gen_stack(struct generator *g, const struct node *node, uint32_t pla
 	emit_number(&g->as, R3, node->type->stack_frames);
 	emit_number(&g->as, R4, node->type->stack_mode | g->scope.body->stack_flags);
 	frame_load(g, R5, HIT(slot));
-	emit_call(&g->as, "stack_capture");
+	if ((node->type->stack_mode & STACK_MODE_MASK) == STACK_MODE_RAW)
+		emit_call(&g->as, "stack_capture_raw");
+	else if (g->plan->options.may_meet_python)
+		emit_call(&g->as, "stack_capture_with_python");
+	else
+		emit_call(&g->as, "stack_capture");
 }
 
 static void gen_stack_depth(struct generator *g, const struct node *node)

@@ -11,6 +11,7 @@ struct plan_options {
 	/* `uint64_t current_pid_tgid(void)` in bpf/ stands in for the helper. */
 	bool in_pid_namespace;
 	bool has_kernel_btf;
+	bool may_meet_python; /* so stacks look for its frames */
 	bool may_be_extended; /* by plan_extend() */
 	/* The offset of a field such as "thread.fsbase" in a kernel struct, or -errno. */
 	long (*kernel_offset)(void *context, const char *type, const char *field);

@@ -91,12 +91,9 @@ static uint64_t address_mask(void)
 	return UINT64_MAX >> __builtin_clzll(getauxval(AT_RANDOM));
 }
 
-static int create_config(const struct plan *plan, bool with_python, const struct stacks_host *host,
-			 struct error *err)
+static int create_config(const struct plan *plan, const struct stacks_host *host, struct error *err)
 {
-	struct stack_config config = { .page_size = getpagesize(),
-				       .address_mask = address_mask(),
-				       .with_python = with_python };
+	struct stack_config config = { .page_size = getpagesize(), .address_mask = address_mask() };
 	struct map_spec spec = {
 		"stack_config", BPF_MAP_TYPE_ARRAY, 4, sizeof(config), 1, BPF_F_RDONLY_PROG, true,
 		&config
@@ -142,7 +139,7 @@ int stack_kernel_open(struct stack_kernel *kernel, const struct plan *plan, stru
 		{ &kernel->ring_fd,
 		  { "stack_ring", BPF_MAP_TYPE_RINGBUF, .max_entries = RING_BYTES } },
 	};
-	int result = create_config(plan, kernel->with_python, host, err);
+	int result = create_config(plan, host, err);
 
 	for (size_t i = 0; result >= 0 && i < ARRAY_SIZE(maps); i++) {
 		result = host->create_map(host->context, &maps[i].spec, err);

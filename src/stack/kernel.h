@@ -7,7 +7,6 @@
 
 struct stack_kernel {
 	struct stack_shared *shared;
-	bool with_python; /* set it before opening */
 	int files_fd, tables_fd, ring_fd;
 	size_t rule_count;   /* that the kernel has */
 	uint32_t word_count; /* likewise */

@@ -25,14 +25,32 @@ struct python {
 	struct arena arena;
 };
 
-static void find_interpreters(struct python *python, const struct images *files)
+/* The probed files, those of the target, and the interpreters among them. */
+struct survey {
+	struct images probed, of_target, interpreters;
+};
+
+static void find_interpreters(const struct images *files, struct images *interpreters)
 {
 	struct python_interpreter interpreter;
 	struct error ignored;
 
 	vec_for_each(image, files)
 		if (!python_file_describe(*image, &interpreter, &ignored))
-			images_add(&python->interpreters, *image);
+			images_add(interpreters, *image);
+}
+
+static struct survey survey_files(const struct script *script, struct target *target)
+{
+	struct survey survey = { 0 };
+
+	vec_for_each(handler, &script->handlers)
+		vec_for_each(site, &(*handler)->sites)
+			images_add(&survey.probed, (*site)->image);
+	target_list_files(target, &survey.of_target);
+	find_interpreters(&survey.probed, &survey.interpreters);
+	find_interpreters(&survey.of_target, &survey.interpreters);
+	return survey;
 }
 
 /* A Python that is started can only hit probes in a library. One that is loaded can hit any. */
@@ -52,23 +70,32 @@ static bool python_may_come(const struct images *probed, const struct images *of
 	return probes_library && !of_target->count;
 }
 
+bool python_may_run(const struct script *script, struct target *target)
+{
+	struct survey survey = survey_files(script, target);
+	bool may_run = survey.interpreters.count || target_options(target)->wait ||
+		       python_may_come(&survey.probed, &survey.of_target);
+
+	vec_free(&survey.probed);
+	vec_free(&survey.of_target);
+	vec_free(&survey.interpreters);
+	return may_run;
+}
+
 struct python *python_new(const struct stacks_options *options, struct catalog *catalog)
 {
 	struct python *python = xcalloc(1, sizeof(*python));
-	struct images probed = { 0 }, of_target = { 0 };
+	struct survey survey = { 0 };
 
 	python->plan = options->plan;
 	python->catalog = catalog;
 	python->last_number = PYTHON_NONE;
-	vec_for_each(binding, &options->plan->bindings)
-		images_add(&probed, binding->site->image);
-	target_list_files(options->target, &of_target);
-	find_interpreters(python, &probed);
-	find_interpreters(python, &of_target);
-	python->is_possible = python->interpreters.count || target_options(options->target)->wait ||
-			      python_may_come(&probed, &of_target);
-	vec_free(&probed);
-	vec_free(&of_target);
+	python->is_possible = options->plan->options.may_meet_python;
+	if (python->is_possible)
+		survey = survey_files(options->plan->script, options->target);
+	python->interpreters = survey.interpreters;
+	vec_free(&survey.probed);
+	vec_free(&survey.of_target);
 	return python;
 }
 
@@ -90,12 +117,6 @@ const struct images *python_interpreters(const struct python *python)
 	return &python->interpreters;
 }
 
-bool python_is_possible(const struct python *python)
-{
-	return python->is_possible;
-}
-
-/* Dead code refers to the maps too. */
 int python_open(struct python *python, const struct stacks_host *host, struct error *err)
 {
 	const struct map_spec maps[] = {

@@ -8,15 +8,15 @@
 
 struct python;
 
+/* Whether a Python could hit the script's probes. If not, the routines for it are left out. */
+bool python_may_run(const struct script *script, struct target *target);
+
 /* Looks for interpreters among the probed files and the target's. */
 struct python *python_new(const struct stacks_options *options, struct catalog *catalog);
 void python_free(struct python *python);
 
 /* Those that it found. They must be met before the first hit. */
 const struct images *python_interpreters(const struct python *python);
-
-/* Whether a hit could come from a Python process, so that the programs need its routines. */
-bool python_is_possible(const struct python *python);
 
 int python_open(struct python *python, const struct stacks_host *host, struct error *err);
 

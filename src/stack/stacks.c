@@ -232,7 +232,6 @@ static int open_kernel(struct stacks *stacks, const struct stacks_host *host, st
 	int result;
 
 	stacks->python = python_new(&stacks->options, stacks->catalog);
-	stacks->kernel.with_python = python_is_possible(stacks->python);
 	result =
 		stack_kernel_open(&stacks->kernel, stacks->options.plan, stacks->catalog, host, err)
 			?: python_open(stacks->python, host, err);
