@@ -7,6 +7,8 @@
 #define MOST_TURNS (1 << 23)
 #define MERGED_A_ROUND 4
 
+_Static_assert((FRAME_ID_PYTHON | FRAME_ID_PYTHON_PLACE) != FRAME_ID_PYTHON, "for merge_run()");
+
 struct walkers {
 	struct walker *native;
 	struct python_walker *python;
@@ -92,6 +94,35 @@ VERIFIED_ONCE(1) long python_find_interpreter(uint64_t slot)
 	return python->runtime != 0;
 }
 
+/* Takes several words at once where there is nothing to decide, and returns whether it could. */
+ALWAYS_INLINE bool merge_run(struct python_merge *merge, const uint64_t *natives)
+{
+	const uint64_t *from = &merge->groups[merge->python % PYTHON_WORDS];
+	uint64_t *to = &merge->words[merge->count % PYTHON_WORDS], native = merge->native;
+
+	KEEP_CHECKS(from);
+	KEEP_CHECKS(native);
+	if (merge->frames_left < PYTHON_RUN)
+		return false;
+	if (merge->python + PYTHON_RUN <= merge->python_count) {
+		if (frame_id(from[0] | from[1] | from[2] | from[3]) != FRAME_ID_PYTHON)
+			return false;
+		merge->python += PYTHON_RUN;
+	} else {
+		if (merge->python < merge->python_count || merge->stride != 1 ||
+		    native > MAX_STACK_WORDS - PYTHON_RUN ||
+		    native + PYTHON_RUN > merge->native_count)
+			return false;
+		from = &natives[native];
+		merge->native += PYTHON_RUN;
+	}
+	KEEP_CHECKS(to);
+	__builtin_memcpy(to, from, PYTHON_RUN * sizeof(*to));
+	merge->count += PYTHON_RUN;
+	merge->frames_left -= PYTHON_RUN;
+	return true;
+}
+
 /* Returns whether that was the last. */
 ALWAYS_INLINE bool merge_word(const struct walkers *walkers)
 {
@@ -120,7 +151,8 @@ VERIFIED_ONCE(1) long python_merge_words(uint64_t slot)
 	if (!walkers.python || !(walkers.native = walker_of(slot)))
 		return 0;
 	while (may_repeat())
-		if (merge_word(&walkers))
+		if (!merge_run(&walkers.python->merge, walkers.native->words) &&
+		    merge_word(&walkers))
 			return 0;
 	context = walkers;
 	return bpf_loop(2 * PYTHON_WORDS / MERGED_A_ROUND, merge_words, &context, 0);

@@ -17,6 +17,7 @@ struct python_layout {
 	/* Of the counter that numbers code objects: in 3.12 from _PyRuntime, then in an
 	 * interpreter. */
 	int32_t code_counter;
+	uint32_t runtime_size;
 	uint16_t runtime_interpreters, interpreter_next, interpreter_threads;
 	uint8_t minor;
 	uint8_t thread_next, thread_frame, thread_cframe, thread_tracing, thread_status;
@@ -111,6 +112,7 @@ struct python_code_record {
 
 /* Each group is a FRAME_ID_PYTHON_PLACE word and at least one frame. A power of two. */
 #define PYTHON_WORDS (4 * MAX_STACK_FRAMES)
+#define PYTHON_RUN 4
 
 /* Walks that user space finishes are shared by threads, so their places count from their start. */
 static inline uint64_t relative_place(uint64_t address, uint64_t first_sp)
@@ -125,8 +127,8 @@ struct python_merge {
 	uint32_t stride;       /* words for each native frame */
 	uint32_t keeps_places; /* of groups that are beyond these native frames */
 	uint64_t last_sp;
-	uint64_t groups[PYTHON_WORDS];
-	uint64_t words[PYTHON_WORDS]; /* the result */
+	uint64_t groups[PYTHON_WORDS + PYTHON_RUN];
+	uint64_t words[PYTHON_WORDS + PYTHON_RUN]; /* the result */
 };
 
 /*
@@ -228,7 +230,7 @@ struct python_known {
 
 /* The hashing of a code object's contents. */
 struct python_digest {
-	uint64_t part;
+	uint64_t part, has_name, process;
 	uint64_t address, left; /* what remains of the current part */
 	uint64_t at, viewed;	/* and of the piece before that, in `copies` */
 	int32_t first_line, first_traceable;
@@ -250,6 +252,7 @@ struct python_walker {
 	uint64_t group, place, group_has_ended; /* `group` is the index of its place */
 	uint64_t outer_frame;			/* in 3.11, the next group's first */
 	uint64_t frames_wanted, frames_to_follow;
+	uint64_t inner_calls; /* their hash at the hit that last set `states` */
 	uint64_t state_count, states_taken, copied;
 	struct python_frame frame;
 	struct python_digest digest;

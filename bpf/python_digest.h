@@ -12,7 +12,7 @@
 /* If something is unreadable, the id is 0. */
 ALWAYS_INLINE enum python_step give_up(struct python_walker *python)
 {
-	python->digest.parts[PYTHON_FILE].object = python->last_id = 0;
+	python->digest.parts[PYTHON_FILE].object = python->digest.process = python->last_id = 0;
 	return PYTHON_STEP_WORD;
 }
 
@@ -21,17 +21,24 @@ ALWAYS_INLINE enum python_step digest_start(struct python_walker *python, uint64
 {
 	const uint8_t *code = view(python, address, python->layout.code_size);
 	struct python_digest *digest = &python->digest;
-	uint64_t file;
+	uint64_t file, name;
 
 	if (!code)
 		return give_up(python);
 	digest->first_line = LAID_OUT(int32_t, code, code_first_line);
 	digest->first_traceable = LAID_OUT(int32_t, code, code_first_traceable);
 	file = LAID_OUT(uint64_t, code, code_file);
+	name = LAID_OUT(uint64_t, code, code_name);
+	/* From 3.11 the most common names, such as <module>, are constants in _PyRuntime. */
+	digest->has_name = name == digest->parts[PYTHON_NAME].object &&
+			   name - python->runtime < python->layout.runtime_size &&
+			   digest->process == python->process;
+	digest->process = python->process;
 	/* Within a hit an address is enough, and most frames have the file of the one before. */
-	digest->part = file == digest->parts[PYTHON_FILE].object ? PYTHON_NAME : PYTHON_FILE;
+	digest->part = file == digest->parts[PYTHON_FILE].object ? PYTHON_NAME + digest->has_name
+								 : PYTHON_FILE;
 	digest->parts[PYTHON_FILE].object = file;
-	digest->parts[PYTHON_NAME].object = LAID_OUT(uint64_t, code, code_name);
+	digest->parts[PYTHON_NAME].object = name;
 	digest->parts[PYTHON_LINES].object = LAID_OUT(uint64_t, code, code_lines);
 	return PYTHON_STEP_PART;
 }
@@ -82,7 +89,7 @@ ALWAYS_INLINE enum python_step view_piece(struct python_walker *python)
 	digest->left -= size;
 	digest->at = copy_of(python, digest->address, size);
 	digest->address += digest->viewed;
-	return PYTHON_STEP_BLOCK;
+	return digest->at < PYTHON_COPY_BYTES ? PYTHON_STEP_BLOCK : give_up(python);
 }
 
 /* There are two lanes, for the CPU to work on both at once. */
@@ -106,14 +113,35 @@ ALWAYS_INLINE void hash_words(struct python_digested *part, const uint64_t *word
 	part->lanes[1] = mix(odd, *words << (-size * 8 & 63));
 }
 
+/* The common case of hash_block(), for a long line table. It leaves the last block. */
+ALWAYS_INLINE void hash_whole_blocks(struct python_walker *python)
+{
+	struct python_digest *digest = &python->digest;
+	struct python_digested *part = &digest->parts[PYTHON_LINES];
+	uint32_t at = digest->at, end = at + digest->viewed;
+
+	while (end - at > DIGEST_BLOCK && may_repeat()) {
+		const uint64_t *words = (const uint64_t *)&python->copies[at % PYTHON_COPY_BYTES];
+
+		KEEP_CHECKS(words);
+		hash_words(part, words, DIGEST_BLOCK);
+		at += DIGEST_BLOCK;
+		KEEP_CHECKS(at);
+	}
+	digest->at = at;
+	digest->viewed = end - at;
+}
+
 ALWAYS_INLINE enum python_step hash_block(struct python_walker *python)
 {
 	struct python_digest *digest = &python->digest;
-	uint64_t size = digest->viewed < DIGEST_BLOCK ? digest->viewed : DIGEST_BLOCK;
-	const uint64_t *words = (const uint64_t *)copy_at(python, digest->at);
+	const uint64_t *words;
+	uint64_t size;
 
-	if (!words)
-		return give_up(python);
+	if (digest->part == PYTHON_LINES)
+		hash_whole_blocks(python);
+	size = digest->viewed < DIGEST_BLOCK ? digest->viewed : DIGEST_BLOCK;
+	words = (const uint64_t *)&python->copies[digest->at % PYTHON_COPY_BYTES];
 	KEEP_CHECKS(words);
 	digest->at += DIGEST_BLOCK;
 	digest->viewed -= size;
@@ -123,7 +151,8 @@ ALWAYS_INLINE enum python_step hash_block(struct python_walker *python)
 		return PYTHON_STEP_BLOCK;
 	if (digest->left)
 		return PYTHON_STEP_PIECE;
-	return ++digest->part == PYTHON_PART_COUNT ? PYTHON_STEP_ID : PYTHON_STEP_PART;
+	digest->part += 1 + (digest->part == PYTHON_FILE && digest->has_name);
+	return digest->part == PYTHON_PART_COUNT ? PYTHON_STEP_ID : PYTHON_STEP_PART;
 }
 
 /* Each entry of the cache is an id, below those bits of the hash that did not choose the entry. */

@@ -11,10 +11,9 @@
 /* Up to 3.12 the way to the frames leads through the C stack. */
 ALWAYS_INLINE void follow_cframe(struct python_walker *python, struct python_state *state)
 {
-	const uint8_t *cframe;
+	const uint8_t *cframe =
+		view(python, state->cframe, python->layout.cframe_previous + sizeof(uint64_t));
 
-	state->cframe = LAID_OUT(uint64_t, python->object, thread_cframe);
-	cframe = view(python, state->cframe, python->layout.cframe_previous + sizeof(uint64_t));
 	state->next_cframe = cframe ? LAID_OUT(uint64_t, cframe, cframe_previous) : 0;
 	if (!python->layout.thread_frame)
 		state->frame = cframe ? LAID_OUT(uint64_t, cframe, cframe_frame) : 0;
@@ -61,6 +60,7 @@ VERIFIED_ONCE(1) long python_try_state(uint64_t slot)
 		return false;
 	state->is_tracing = LAID_OUT(uint32_t, python->object, thread_tracing);
 	state->frame = LAID_OUT(uint64_t, python->object, thread_frame);
+	state->cframe = LAID_OUT(uint64_t, python->object, thread_cframe);
 	if (python->layout.thread_cframe)
 		follow_cframe(python, state);
 	return state->frame != 0;
@@ -159,26 +159,64 @@ ALWAYS_INLINE bool pointer_may_be_stale(void *task __attribute__((unused)))
 #endif
 }
 
-VERIFIED_ONCE(1) long python_find_states(uint64_t slot)
+ALWAYS_INLINE void look_for_states(struct python_walker *python)
 {
-	struct python_walker *python = python_of(slot), *context;
+	struct python_search *search = &python->search;
 	void *task = bpf_get_current_task_btf();
-	struct python_search *search;
+	struct python_walker *context = python;
 	uint64_t newest;
 
-	if (!python)
-		return false;
-	context = python;
-	search = &python->search;
 	search->thread_pointer = KERNEL_FIELD(uint64_t, task, TASK_THREAD_POINTER);
 	search->is_alone = pointer_may_be_stale(task);
 	python->state_count = 0;
-	if (recall_state(python))
-		return python->state_count = 1;
+	if (recall_state(python)) {
+		python->state_count = 1;
+		return;
+	}
 	search->interpreter = newest = newest_interpreter(python);
 	search->tries_left = MOST_SEARCHES;
 	bpf_loop(MOST_THREADS, search_step, &context, 0);
 	if (python->state_count && !read_word(newest + python->layout.interpreter_next))
 		*cached_state(python) = cache_entry(&python->states[0]);
+}
+
+/*
+ * In 3.11 and 3.12 the innermost cframe is all that is needed, and the same calls at the same
+ * addresses have it in the same place. Returns a hash of those inside it; 0 if that will not do.
+ */
+VERIFIED_ONCE(1) long python_hash_inner_calls(uint64_t slot)
+{
+	const struct python_walker *python = python_of(slot);
+	const struct walker *walker = python ? walker_of(slot) : NULL;
+	uint64_t hash;
+	uint32_t left;
+
+	if (!walker || python->layout.thread_frame || python->state_count != 1 ||
+	    walker->sps[1] > python->states[0].cframe)
+		return 0;
+	hash = mix(python->process, walker->word_count);
+	/* A count that the verifier does not know spares it following every round. */
+	for (left = walker->word_count; left > 1 && may_repeat(); left--) {
+		uint32_t index = (walker->word_count + 1 - left) % MAX_STACK_FRAMES;
+
+		hash = mix(hash + walker->sps[index], walker->words[index]);
+		if (walker->sps[index] > python->states[0].cframe)
+			return hash;
+	}
+	return 0;
+}
+
+VERIFIED_ONCE(1) long python_find_states(uint64_t slot)
+{
+	struct python_walker *python = python_of(slot);
+
+	if (!python)
+		return false;
+	if (python->inner_calls && python_hash_inner_calls(slot) == (long)python->inner_calls) {
+		follow_cframe(python, &python->states[0]);
+		return python->states[0].frame != 0;
+	}
+	look_for_states(python);
+	python->inner_calls = python_hash_inner_calls(slot);
 	return python->state_count;
 }

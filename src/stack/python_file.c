@@ -176,6 +176,7 @@ int python_file_describe(struct image *image, struct python_interpreter *interpr
 			 !take_published(image, runtime->address, known, &interpreter->layout)))
 		return refuse(image, "built in an unknown way", err);
 	interpreter->layout.code_counter = find_code_counter(image, runtime, &interpreter->layout);
+	interpreter->layout.runtime_size = runtime->size;
 	interpreter->runtime_from_loop = runtime->address - loop->address;
 	return 0;
 }
