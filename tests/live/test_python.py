@@ -103,6 +103,14 @@ def test_free_threaded_build(t, version):
     check(result.events, result.stdout)
 
 
+@host_only
+def test_stripped_3_12(t):
+    """Its counter of code objects cannot be found, so each object's own number is read."""
+    home = conda("3.12")
+    t.run("strip", "-o", "python", home / "bin/python3.12")
+    check_command(t, t.dir / "python", env={"PYTHONHOME": str(home)})
+
+
 def check_debian_13(t, home):
     check_running(t, home / "lib/ld.so", "--library-path", home / "lib", home / "bin/python")
 
