@@ -89,6 +89,7 @@ static void add_gates(struct late *late, struct image *image)
 static int gate_file(struct late *late, struct late_file *file, struct error *err)
 {
 	size_t known = late->gates->all.count;
+	int result;
 
 	if (file->has_gates || late->holds_mappings || !holds_processes(late) ||
 	    !arch_is_attachable(file->image->arch))
@@ -98,7 +99,10 @@ static int gate_file(struct late *late, struct late_file *file, struct error *er
 	if (known == late->gates->all.count)
 		return 0;
 	file->has_probes = true;
-	return loop_guard_file(late->gates->loop, file->image, false, err) ?: gates_load(late->gates, err) ?: links_attach(late->gates->links, err);
+	result = loop_guard_file(late->gates->loop, file->image, false, err);
+	if (!result)
+		result = gates_load(late->gates, err);
+	return result ? result : links_attach(late->gates->links, err);
 }
 
 /*
@@ -108,21 +112,24 @@ static int gate_file(struct late *late, struct late_file *file, struct error *er
 static int take_file(struct late *late, int fd, const char *path, pid_t pid,
 		     struct late_file **taken, struct error *err)
 {
-	struct late_file *file = NULL;
+	struct late_file *file;
 	struct image *image;
 	int found = 0;
 
 	*taken = NULL;
 	if (fd < 0)
 		return fd == -EMFILE ? error_from_open(err, fd, path) : 0;
-	/* An outdated image is not given a second time. */
-	while (!file || is_outdated(file)) {
-		if (file && (fd = fcntl(file->image->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+	if (target_adopt_file(late->target, fd, path, pid, &image, err))
+		return 0;
+	/* Once it is marked as outdated, the same file gets a new image. */
+	if (is_outdated(file_of(late, image))) {
+		fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
+		if (fd < 0)
 			return error_from_open(err, -errno, path);
 		if (target_adopt_file(late->target, fd, path, pid, &image, err))
 			return 0;
-		file = file_of(late, image);
 	}
+	file = file_of(late, image);
 	if (holds_processes(late))
 		gates_ask_patience(late->gates);
 	if (!file->was_searched)

@@ -16,10 +16,11 @@ STRIPPED = Program(SOURCE, flags="-O2 -pthread -rdynamic -s")
 WITH_RETAA = Program(SOURCE, arch="aarch64",
                      flags="-O2 -pthread -march=armv8.3-a -mbranch-protection=pac-ret")
 THROWS = Program("function/throws.cc", flags="-O2 -g -static-libstdc++ -static-libgcc")
-TAIL_LIBRARY = Program("function/tail_calls.cc", name="libtail.so", flags="-O2 -DAS_LIBRARY -shared -fPIC")
+TAIL_LIBRARY = Program("function/tail_calls.cc", name="libtail.so",
+                       flags="-O2 -DAS_LIBRARY -shared -fPIC")
 # Optimising for size, clang makes a tail call conditional.
-TAIL_CALLS = {compiler: Program("function/tail_calls.cc", compiler=compiler, flags=f"{level} -ltail",
-                                needs=[TAIL_LIBRARY, LIBSTDCXX])
+TAIL_CALLS = {compiler: Program("function/tail_calls.cc", compiler=compiler,
+                                flags=f"{level} -ltail", needs=[TAIL_LIBRARY, LIBSTDCXX])
               for compiler, level in (("g++", "-O2"), ("clang++", "-Os"))}
 GO = Program("function/goroutines.go")
 GO_STRIPPED = Program("function/goroutines.go", flags="'-ldflags=-s -w'")

@@ -23,8 +23,9 @@ MUSL = Recipe("actor", """
     $MUSL_CC -L$folder -O1 scope/actor.c -o actor -Wl,--dynamic-linker=./ld-musl.so
     $MUSL_CC -L$folder -O1 scope/plugin.c -o plugin.so -shared -fPIC""",
               ["scope/actor.c", "scope/plugin.c"])
-BARE_PLUGIN = Program(text='#include <sys/sdt.h>\nvoid plugin_call(long n) { STAP_PROBE(plugin, hit); }',
-                      name="bare.so", flags="-shared -fPIC")
+BARE_PLUGIN = Program(name="bare.so", flags="-shared -fPIC", text="""
+    #include <sys/sdt.h>
+    void plugin_call(long n) { STAP_PROBE(plugin, hit); }""")
 LLD = {"pie": Program("scope/actor.c", compiler="clang", flags="-O1 -pthread -fuse-ld=lld"),
        "static": Program("scope/plugin.c", compiler="clang",
                          flags="-DAS_PROGRAM -static -fuse-ld=lld"),

@@ -44,7 +44,7 @@ LOCAL_LABEL = Program(flags="-O2", name="label", text=r"""
         __asm__ volatile(".pushsection .rodata; .LC9: .double 2.5; .popsection");
         __asm__ volatile(STAP_PROBE_ASM(t, p, 8f@.LC9(%rip) -4@$7));
     }""")
-ABORTS = Program(flags="-O2 -fomit-frame-pointer -fno-optimize-sibling-calls", name="aborts", text="""
+ABORTS = Program(flags="-O2 -fno-optimize-sibling-calls", name="aborts", text="""
     #include <stdlib.h>
     #include <sys/sdt.h>
     __attribute__((noinline)) void inner(int n) { STAP_PROBE(t, p); if (n) abort(); }
@@ -118,7 +118,8 @@ def test_operand_names_a_local_label(t):
 
 def test_library_of_a_process_by_its_short_name(t):
     plugin = t.copy(PLUGIN)
-    target = t.start(t.copy(ACTOR), "load", plugin, 0, "say", "ready", "wait", "call", 6, stdin=PIPE)
+    target = t.start(t.copy(ACTOR), "load", plugin, 0, "say", "ready", "wait", "call", 6,
+                     stdin=PIPE)
     target.wait_for("ready")
     tracer = t.start_attach("uprobe:plugin:plugin_call(n)", "-p", target.pid)
     target.send("\n")
