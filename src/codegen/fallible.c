@@ -103,9 +103,8 @@ void gen_find_doubts(struct generator *g)
 
 	if (!follows_faults(g))
 		return;
-	if (handler->predicate)
-		add_doubts(g, handler->predicate, 0);
-	while (add_doubts(g, handler->body, 0))
+	while ((handler->predicate && add_doubts(g, handler->predicate, 0)) ||
+	       add_doubts(g, handler->body, 0))
 		;
 }
 
