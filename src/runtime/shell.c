@@ -101,7 +101,8 @@ static bool may_be_shell(const char *text, const char *at)
 {
 	if (is_one_of(at, " sh bash dash ksh zsh ash csh tcsh fish "))
 		return at > text + strcspn(text, WORD_ENDS) ||
-		       strchr("-+<$`'\"\\\n;|&", next_word_start(at));
+		       !(isalpha((unsigned char)next_word_start(at)) || next_word_start(at) == '/' ||
+			 next_word_start(at) == '.');
 	if (is_one_of(at, " eval let trap ssh su runuser watch parallel flock tmux screen "))
 		return true;
 	return is_command_name(text, at) &&

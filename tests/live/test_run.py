@@ -167,8 +167,8 @@ def test_writes_to_the_target(t):
     result = run(t, """
         uprobe::integers {
             $number = (uint32)7;
-            print((write_user(uaddr("long_text"), "ok", 3), write_user(uaddr("answer"), &$number, 4),
-                   write_user(8, "no", 1)));
+            print((write_user(uaddr("long_text"), "ok", 3),
+                   write_user(uaddr("answer"), &$number, 4), write_user(8, "no", 1)));
             _ = write_user(uaddr("answer"), (int8 *)8, 4);
         }
         usdt::subject:long_text { print((str(arg0), *uaddr("answer"))); }""",

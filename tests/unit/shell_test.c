@@ -82,6 +82,7 @@ TEST(only_plain_words_go_where_they_are_parsed_again)
 		"echo @ | xargs -I{} sh -c 'echo {}'",
 		"awk 'BEGIN { print @ }'",
 		"x=@; echo $((x))",
+		"sh 2>&1 -c 'echo @'",
 	};
 	struct buffer output = { 0 };
 
