@@ -256,10 +256,22 @@ void gen_map_value(struct generator *g, const struct map *map, enum reg entry, u
 	emit_label(as, &done);
 }
 
+/* For a node that has nothing but its key. One that could not be read is no entry's. */
+static struct access gen_known_key(struct generator *g, const struct node *node,
+				   struct label *unknown)
+{
+	bool is_watched = node->child_count && can_hide_failure(g, node->children[0]);
+	uint32_t watch = is_watched ? gen_watch_faults(g) : 0;
+	struct access access = gen_key(g, node, 0);
+
+	gen_jump_if_doubted(g, watch, unknown);
+	return access;
+}
+
 static void gen_get(struct generator *g, const struct node *node, uint32_t place)
 {
-	struct access access = gen_key(g, node, 0);
 	struct label missing = { 0 }, done = { 0 };
+	struct access access = gen_known_key(g, node, &missing);
 
 	find_entry(g, &access, &missing);
 	if (node->kind == NODE_MAP_GET) {
@@ -281,19 +293,16 @@ static void gen_get(struct generator *g, const struct node *node, uint32_t place
 
 static void gen_delete(struct generator *g, const struct node *node)
 {
-	bool is_watched = node->child_count && can_hide_failure(g, node->children[0]);
-	uint32_t watch = is_watched ? gen_watch_faults(g) : 0;
-	struct access access = gen_key(g, node, 0);
 	struct label skipped = { 0 };
+	struct access access = gen_known_key(g, node, &skipped);
 
-	gen_jump_if_doubted(g, watch, &skipped);
 	pass_map_and_key(g, &access);
 	emit_helper(&g->as, BPF_FUNC_map_delete_elem);
 	/* 0 or a negative int, which older kernels do not extend. */
 	emit_alu_number(&g->as, BPF_RSH, R0, 31);
 	emit_alu_number(&g->as, BPF_AND, R0, 1);
 	emit_alu_number(&g->as, BPF_XOR, R0, 1);
-	if (watch)
+	if (skipped.last_jump)
 		finish_with_value(g, &skipped);
 }
 
