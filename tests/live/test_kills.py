@@ -173,10 +173,12 @@ def test_target_that_keeps_execing(t, name):
 @guest_only
 def test_next_run_removes_dead_definitions(t):
     actor = Way(t, "bpf-shared").actor
-    dead, living = (t.start_attach("actor:hit", "-p", start(t, actor).pid) for _ in range(2))
-    equal(len(defined_events()), 2)
-    dead.stop(signal.SIGKILL, -signal.SIGKILL)
+    earlier = defined_events()
+    living = t.start_attach("actor:hit", "-p", start(t, actor).pid)
+    in_use = defined_events() - earlier
+    t.start_attach("actor:hit", "-p", start(t, actor).pid).stop(signal.SIGKILL, -signal.SIGKILL)
+    assert in_use and defined_events() - earlier > in_use
     expect_hits(t.attach("actor:hit", "--", actor, "fire", 1), 1)
-    wait_until(lambda: len(defined_events()) == 1, "the dead and the ended run to be removed")
+    wait_until(lambda: defined_events() == in_use, "the dead and the ended run to be removed")
     living.stop(signal.SIGINT, 0)
     equal(defined_events(), set())

@@ -207,8 +207,8 @@ def test_limits_of_a_cgroup(t, name):
     small = t.folder(groups / name)
     target, statuses = launch(t, way.actor, "serve"), []
     state_of(target, "before")
-    for megabytes, tasks in [(1, 99), (4, 99), (16, 99), (256, 1), (256, 2), (256, 99)]:
-        (small / "memory.max").write_text(f"{megabytes}M")
+    for megabytes, tasks in [(0.25, 99), (4, 99), (16, 99), (256, 1), (256, 2), (256, 99)]:
+        (small / "memory.max").write_text(str(int(megabytes * 2**20)))
         (small / "pids.max").write_text(str(tasks))
         result = t.run("sh", "-c", f'echo $$ >{small}/cgroup.procs; exec "$@"', "sh", SDTRACE,
                        "attach", *way.backend, "-n", 5, "actor:*", "-p", target.pid, status=None)
