@@ -102,10 +102,11 @@ static void list_notes(struct list *list, struct image *image, const struct note
 	arena_free(&arena);
 }
 
-static void list_functions(struct list *list, struct image *image)
+static int list_functions(struct list *list, struct image *image, struct error *err)
 {
 	struct functions all = { 0 }, wanted = { 0 };
 	struct arena arena = { 0 };
+	int result;
 
 	vec_for_each(glob, &list->flags->globs)
 		functions_match(image, *glob, true, &arena, &all);
@@ -116,11 +117,10 @@ static void list_functions(struct list *list, struct image *image)
 			vec_push(&wanted, *function);
 	list->sites_seen += all.count + list->flags->globs.count;
 	list->sites_listed += wanted.count;
-	if (!list->fatal)
-		list->fatal = image_check_unchanged(image, &list->err);
-	if (wanted.count && list->has_headings && !list->as_json)
+	result = image_check_whole(image, err);
+	if (!result && wanted.count && list->has_headings && !list->as_json)
 		add_heading(list, image);
-	if (!list->fatal)
+	if (!result && !list->fatal)
 		list->fatal = function_listing_write(image, &wanted,
 						     list->as_json	     ? LISTING_JSON
 						     : list->options.verbose ? LISTING_VERBOSE
@@ -129,6 +129,7 @@ static void list_functions(struct list *list, struct image *image)
 	vec_free(&all);
 	vec_free(&wanted);
 	arena_free(&arena);
+	return result;
 }
 
 /* One bad file fails the run, but the others are still listed. */
@@ -146,11 +147,10 @@ static bool list_image(void *context, struct image *image, const struct error *f
 
 	if (!image)
 		tell_failure(list, failure);
-	else if (list->flags->of_functions)
-		list_functions(list, image);
-	else if (image_notes(image, &notes, &err))
+	else if (list->flags->of_functions ? list_functions(list, image, &err)
+					   : image_notes(image, &notes, &err))
 		tell_failure(list, &err);
-	else
+	else if (!list->flags->of_functions)
 		list_notes(list, image, notes);
 	return !list->fatal;
 }
@@ -195,8 +195,10 @@ static void list_name(struct list *list, const char *name)
 		const struct notes *notes;
 
 		if (list->flags->of_functions) {
-			list_functions(list, images.items[i]);
-			tell_if_empty(list, images.items[i]->path, NULL);
+			if (list_functions(list, images.items[i], &err))
+				tell_failure(list, &err);
+			else
+				tell_if_empty(list, images.items[i]->path, NULL);
 			continue;
 		}
 		if (image_notes(images.items[i], &notes, &err)) {

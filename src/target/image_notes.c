@@ -24,6 +24,21 @@ static bool is_cut(const struct image_private *self)
 	return false;
 }
 
+static int refuse_damaged(const struct image *image, const char *why, struct error *err)
+{
+	return error_set(err, EBADMSG, "%s is cut short or damaged: %s; copy or build it again",
+			 image->path, why);
+}
+
+int image_check_whole(const struct image *image, struct error *err)
+{
+	int result = image_check_unchanged(image, err);
+
+	if (!result && is_cut(image_private(image)))
+		return refuse_damaged(image, "its headers point past its end", err);
+	return result;
+}
+
 int image_notes(struct image *image, const struct notes **notes, struct error *err)
 {
 	struct image_private *self = image_private(image);
@@ -32,13 +47,10 @@ int image_notes(struct image *image, const struct notes **notes, struct error *e
 	*notes = &self->notes;
 	if (self->has_notes)
 		return 0;
-	result = is_cut(self)
-			 ? error_set(err, EBADMSG, "its headers point past its end")
-			 : notes_read(image->elf, image->arch, &image->segments, &self->notes, err);
+	result = notes_read(image->elf, image->arch, &image->segments, &self->notes, err);
 	if (result)
-		error_set(err, -result, "%s is cut short or damaged: %s; copy or build it again",
-			  image->path, err->message);
-	result = image_check_unchanged(image, err) ?: result;
+		result = refuse_damaged(image, err->message, err);
+	result = image_check_whole(image, err) ?: result;
 	if (result)
 		vec_free(&self->notes);
 	self->has_notes = !result;

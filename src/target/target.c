@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "target/image_notes.h"
+
 static const struct resolver resolvers[SITE_RETURN + 1] = {
 	[SITE_USDT] = { usdt_find_sites, usdt_explain_no_match },
 	[SITE_ENTRY] = { function_find_sites, function_explain_no_match },
@@ -187,7 +189,9 @@ int target_resolve(struct target *target, const char *probe, struct sites *sites
 
 	if (search.spec.file)
 		vec_for_each(image, &search.images)
-			result = image_check_unchanged(*image, err) ?: result;
+			result = (search.sites.count ? image_check_unchanged(*image, err)
+						     : image_check_whole(*image, err))
+					 ?: result;
 	if (!result && !search.sites.count && search.refused_count)
 		result = error_set(err, ENOTSUP, "%s", search.refusal.message);
 	if (!result && !search.sites.count && !may_come_later(&search))

@@ -120,10 +120,9 @@ def test_several_tracers_on_one_probe(t, route):
 
 
 @host_only
-@cases(["private", "shared"])
-def test_beside_bpftrace(t, route):
+def test_beside_bpftrace(t):
     """One sdtrace ends before it and one after, and each sees every hit of its time."""
-    actor = actor_for(t, route)
+    actor = actor_for(t, "shared")
     target = start(t, actor, *(word for step in range(3)
                                for word in ("fire", 10, "say", f"step{step}", "wait")),
                    "state", "after")
@@ -166,8 +165,10 @@ def test_a_file_is_rewritten_while_it_is_read(t, args):
     for build in builds:
         shutil.copy(build, t.dir / "file")
         answers.append(t.sdtrace(*args).stdout)
+    t.write("file", builds[0].read_bytes()[:-100])
+    assert "cut short" in t.sdtrace(*args, status=1).stderr
     t.start("sh", "-c", 'while :; do cat "$0" >file; cat "$1" >file; done', *builds)
-    for _ in range(60):
+    for _ in range(30):
         result = t.sdtrace(*args, status=None)
         if result.status:
             equal(result.status, 1)

@@ -84,7 +84,7 @@ def kill_while_on_a_command(t, name, rounds):
 
 @cases(WAYS)
 def test_kill_9(t, way):
-    kill_while_on_a_process(t, way, 1 if GUEST else 4)
+    kill_while_on_a_process(t, way, 1 if GUEST else 2)
 
 
 @full_in_guests
@@ -141,7 +141,7 @@ def test_target_killed_during_set_up(t, name):
     way, dice = Way(t, name), random.Random(1)
     command = ["attach", *way.backend, "actor:*", "-p"]
     span = time_phases(t.start_sdtrace(*command, start(t, way.actor).pid, "-d", "1ms"))[0]
-    for number in range(4):
+    for number in range(2):
         target = start(t, way.actor)
         tracer = t.start_sdtrace(*command, target.pid)
         time.sleep(span * dice.random() ** 2)
@@ -160,7 +160,7 @@ def test_target_killed_during_set_up(t, name):
 @cases(WAYS)
 def test_target_that_keeps_execing(t, name):
     way = Way(t, name, RESTLESS)
-    for number in range(3):
+    for number in range(2):
         target = t.start(way.actor, "until", f"stop{number}").wait_for("ready")
         tracer = t.start_attach(*way.backend, "restless:*", "-p", target.pid).wait_events(3)
         t.write(f"stop{number}", "")

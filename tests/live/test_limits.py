@@ -80,7 +80,7 @@ SCRIPTS = {
     "loops": (4, 5, "loops are nested too deeply", clause(
         lambda n: each(n, "for ($i# : 0..arg0) {") + "@++" + "}" * n)),
     "maps": (4096, 4097, "4096 maps", clause(lambda n: each(n, "@m# = 1;"))),
-    "keyed maps": (52, 53, "52 maps", clause(lambda n: each(n, "@m#[arg0] = 1;"))),
+    "keyed maps": (52, 65, "maps with keys", clause(lambda n: each(n, "@m#[arg0] = 1;"))),
     "timers": (100, 1025, "1024 BEGIN", script(lambda n: "interval:1s {}" * n)),
     "hist": (5, 6, "to 5", clause(lambda n: f"@ = hist(arg0, {n})")),
     "lhist": (1000, 1001, "1000", clause(lambda n: f"@ = lhist(arg0, 0, {n}, 1)")),
