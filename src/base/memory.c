@@ -124,6 +124,16 @@ void arena_free(struct arena *arena)
 	*arena = (struct arena){ 0 };
 }
 
+void arena_reuse(struct arena *arena)
+{
+	if (!arena->newest)
+		return;
+	arena_free(&(struct arena){ .newest = arena->newest->older });
+	arena->newest->older = NULL;
+	memset(arena->newest->bytes, 0, arena->used);
+	arena->used = 0;
+}
+
 void *vec_grow(void *items, size_t *capacity, size_t item_size)
 {
 	*capacity = *capacity ? *capacity * 2 : 8;

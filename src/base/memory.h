@@ -29,6 +29,8 @@ void *arena_copy(struct arena *arena, const void *data, size_t size);
 char *arena_strdup(struct arena *arena, const char *text);
 char *arena_printf(struct arena *arena, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+/* The same as arena_free(), but it keeps a block for what comes next. */
+void arena_reuse(struct arena *arena);
 void arena_free(struct arena *arena);
 
 #define arena_new(arena, type) ((type *)arena_alloc(arena, 1, sizeof(type)))

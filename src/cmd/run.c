@@ -294,6 +294,7 @@ static int perform(struct run *run, int *status, struct error *err)
 		script_uses_args(run->script) || (run->options.run.lists && run->options.verbose);
 	run->options.target.exact_site |= script_uses_registers(run->script);
 	run->options.target.mentions = run->options.run.lists ? NULL : script_mentions;
+	run->options.target.names_only = run->options.run.lists && !run->options.verbose;
 	run->options.target.reader = run->script;
 	result = target_new(&run->options.target, &run->target, err);
 	if (result)

@@ -219,5 +219,9 @@ void gen_lane_find(struct generator *g, const struct map_layout *layout, uint32_
 /* Once the map has the key. Keeps R0. */
 void gen_lane_offer(struct generator *g, const struct map_layout *layout, uint32_t key);
 
+/* short_keys.c. Puts the script's key, at `whole_key`, into the new entry in HELD. */
+void gen_keep_short_key(struct generator *g, const struct map *map, uint32_t key,
+			uint32_t whole_key);
+
 /* action.c */
 void gen_action(struct generator *g, const struct node *node);

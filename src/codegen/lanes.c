@@ -21,29 +21,6 @@ static uint32_t lane_value_offset(const struct map_layout *layout)
 	return layout->key_size ? 1 + layout->key_size / 8 : 0;
 }
 
-static bool looks_at(const struct node *node, const struct map *map)
-{
-	if (!node)
-		return false;
-	if (node->map == map && node->kind != NODE_MAP_SAMPLE && node->kind != NODE_ACTION)
-		return true;
-	for (size_t i = 0; i < node->child_count; i++)
-		if (looks_at(node->children[i], map))
-			return true;
-	return false;
-}
-
-static bool is_only_fed(const struct plan *plan, const struct map *map)
-{
-	if (map->kind == MAP_PLAIN || map->kind == MAP_TSERIES || map->evicts ||
-	    (plan->options.may_be_extended && !plan->script->is_internal))
-		return false;
-	vec_for_each(handler, &plan->script->handlers)
-		if (looks_at((*handler)->predicate, map) || looks_at((*handler)->body, map))
-			return false;
-	return true;
-}
-
 void lanes_lay_out(struct plan *plan, const struct map *map, struct map_layout *laid)
 {
 	struct plan_layout *layout = plan->layout;
@@ -55,8 +32,7 @@ void lanes_lay_out(struct plan *plan, const struct map *map, struct map_layout *
 	/* With a gap, as the state need not begin where a cache line does. */
 	lanes.lane_words = (lanes.cell_words << lanes.cell_bits) + LINE_WORDS;
 	if (layout->generation || cpus < 2 ||
-	    layout->state_words + (uint64_t)cpus * lanes.lane_words > STATE_WORDS ||
-	    !is_only_fed(plan, map))
+	    layout->state_words + (uint64_t)cpus * lanes.lane_words > STATE_WORDS)
 		return;
 	lanes.first_word = layout_take_state(layout, cpus * lanes.lane_words * 8);
 	laid->lanes = lanes;

@@ -14,7 +14,7 @@
 #include "bpf/hit.h"
 #include "codegen/layout.h"
 
-/* Gives an aggregation its lanes, unless kernel code needs to see its whole value. */
+/* For an aggregation that kernel code only feeds. */
 void lanes_lay_out(struct plan *plan, const struct map *map, struct map_layout *laid);
 
 /* Adds the key's cells to a copy of its entry. */

@@ -32,8 +32,10 @@ struct map_layout {
 	bool is_pending;     /* as its map was: there is nothing yet but the epoch */
 	uint32_t state_word; /* its value if it lives there, else its epoch */
 	uint32_t key_size, value_size;
-	uint32_t present_offset; /* of a word that is not 0 once there is a value */
-	uint32_t key_offset;	 /* of the whole key in the value */
+	uint32_t present_offset;     /* of a word that is not 0 once there is a value */
+	uint32_t key_offset;	     /* of the whole key in the value */
+	const struct type *kept_key; /* the map's key, or its short_key_type() */
+	const char *long_keys;	     /* the map of the keys that do not fit that, or NULL */
 	struct lanes lanes;
 };
 

@@ -132,8 +132,11 @@ static void gen_insert(struct generator *g, const struct access *access, const c
 static void keep_whole_key(struct generator *g, const struct access *access)
 {
 	emit_move(&g->as, HELD, R0);
-	gen_copy(g, HELD, access->layout->key_offset, FRAME, access->whole_key,
-		 type_storage(access->map->key));
+	if (access->layout->long_keys)
+		gen_keep_short_key(g, access->map, access->key, access->whole_key);
+	else
+		gen_copy(g, HELD, access->layout->key_offset, FRAME, access->whole_key,
+			 type_storage(access->map->key));
 	/* An exchange, so that whoever sees the word also sees the key. */
 	emit_number(&g->as, R1, 1);
 	emit_atomic(&g->as, BPF_XCHG, HELD, (int32_t)access->layout->present_offset, R1);

@@ -8,6 +8,7 @@
 #include "base/compare.h"
 #include "bpf/hit.h"
 #include "codegen/lanes.h"
+#include "codegen/short_keys.h"
 #include "script/buckets.h"
 
 #define BATCH_BYTES (1 << 20)
@@ -21,7 +22,7 @@ struct walk {
 	struct results *results;
 	const struct map *map;
 	const struct map_layout *layout;
-	int fd;
+	int fd, long_keys_fd;
 	uint64_t epoch; /* of the entries to visit; EPOCH_NOW visits all */
 	void (*visit)(struct walk *walk, const char *key, const char *value);
 	void *context;
@@ -107,6 +108,9 @@ static struct walk start_walk(struct results *results, const struct map *map, ui
 
 	if (walk.layout->name)
 		walk.fd = results->access.fd(results->access.context, walk.layout->name);
+	if (walk.layout->long_keys)
+		walk.long_keys_fd =
+			results->access.fd(results->access.context, walk.layout->long_keys);
 	if (!map->is_reset)
 		return walk;
 	walk.epoch = epoch == EPOCH_NOW ? current_epoch(results, map) : epoch;
@@ -123,6 +127,45 @@ static struct datum keep(struct arena *arena, const struct type *type, const cha
 	if (type_is_blob(type) && ((const struct blob *)bytes)->length < type->size)
 		size = sizeof(struct blob) + ((const struct blob *)bytes)->length;
 	return (struct datum){ .type = type, .bytes = arena_copy(arena, bytes, size) };
+}
+
+static bool has_long_key(const struct walk *walk, const char *value)
+{
+	const struct map_layout *layout = walk->layout;
+
+	return layout->long_keys &&
+	       !short_key_is_whole(layout->kept_key, value + layout->key_offset);
+}
+
+/* The caller frees it. NULL if the kernel had no memory for it. */
+static char *fetch_long_key(const struct walk *walk, const char *key)
+{
+	char *whole = xreallocarray(NULL, 1, type_storage(walk->map->key));
+
+	if (!bpf_map_lookup_elem(walk->long_keys_fd, key, whole))
+		return whole;
+	free(whole);
+	return NULL;
+}
+
+static struct datum read_key(const struct walk *walk, const char *key, const char *value,
+			     struct arena *arena)
+{
+	const struct map_layout *layout = walk->layout;
+	struct datum kept;
+	char *whole;
+
+	if (!layout->has_digest)
+		return keep(arena, walk->map->key, key + (walk->map->is_reset ? 8 : 0));
+	if (!has_long_key(walk, value))
+		return keep(arena, layout->kept_key, value + layout->key_offset);
+	whole = fetch_long_key(walk, key);
+	kept = whole ? keep(arena, walk->map->key, whole)
+		     : keep(arena, layout->kept_key, value + layout->key_offset);
+	if (!whole)
+		short_key_mark_cut(kept.type, (void *)kept.bytes);
+	free(whole);
+	return kept;
 }
 
 static void read_aggregation(const struct map *map, const struct aggregation *stored,
@@ -152,10 +195,10 @@ static bool was_zeroed(const struct walk *walk)
 	return table_get(&walk->results->zeroed, &walk->map->index, sizeof(walk->map->index));
 }
 
-static void add_entry(struct walk *walk, const char *key, const char *value)
+static void read_entry(const struct walk *walk, const char *key, const char *value,
+		       struct map_contents *contents)
 {
 	const struct map_layout *layout = walk->layout;
-	struct map_contents *contents = walk->context;
 	const struct map *map = walk->map;
 	const struct aggregation *whole = walk->sum ?: (const void *)value;
 	struct map_entry entry = { 0 };
@@ -171,14 +214,35 @@ static void add_entry(struct walk *walk, const char *key, const char *value)
 	    !word_at(value + layout->present_offset))
 		return;
 	if (map->key)
-		entry.key = keep(&contents->arena, map->key,
-				 layout->has_digest ? value + layout->key_offset
-						    : key + (map->is_reset ? 8 : 0));
+		entry.key = read_key(walk, key, value, &contents->arena);
 	if (map->kind == MAP_PLAIN)
 		entry.value = keep(&contents->arena, map->value, value);
 	else
 		read_aggregation(map, whole, &entry, &contents->arena);
 	vec_push(&contents->entries, entry);
+}
+
+static void add_entry(struct walk *walk, const char *key, const char *value)
+{
+	read_entry(walk, key, value, walk->context);
+}
+
+/* With a visitor that calls read_entry(). */
+static int walk_whole_values(struct walk *walk, struct error *err)
+{
+	const struct map_layout *layout = walk->layout;
+	int status = 0;
+
+	if (layout->is_pending)
+		return 0;
+	if (layout->lanes.first_word)
+		walk->sum = xcalloc(1, sizeof(struct aggregation) + aggregation_size(walk->map));
+	if (layout->name)
+		status = walk_entries(walk, err);
+	else
+		walk->visit(walk, "", (const char *)&walk->results->state[layout->state_word]);
+	free(walk->sum);
+	return status;
 }
 
 int results_read_map(struct results *results, const struct map *map, uint64_t epoch,
@@ -187,17 +251,9 @@ int results_read_map(struct results *results, const struct map *map, uint64_t ep
 	struct walk walk = start_walk(results, map, epoch);
 
 	*contents = (struct map_contents){ 0 };
-	if (walk.layout->is_pending)
-		return 0;
 	walk.visit = add_entry;
 	walk.context = contents;
-	if (walk.layout->lanes.first_word)
-		walk.sum = arena_alloc(&contents->arena, 1,
-				       sizeof(struct aggregation) + aggregation_size(map));
-	if (walk.layout->name)
-		return walk_entries(&walk, err);
-	add_entry(&walk, "", (const char *)&results->state[walk.layout->state_word]);
-	return 0;
+	return walk_whole_values(&walk, err);
 }
 
 void results_read_entry(const struct action_record *record, struct map_contents *contents)
@@ -218,36 +274,40 @@ void map_contents_free(struct map_contents *contents)
 
 static void remove_entry(struct walk *walk, const char *key, const char *value)
 {
-	(void)value;
+	if (has_long_key(walk, value))
+		bpf_map_delete_elem(walk->long_keys_fd, key);
 	bpf_map_delete_elem(walk->fd, key);
 }
 
-struct removal {
-	entry_test test;
+struct visit {
+	entry_test removes;
 	void *context;
+	struct map_contents one;
 };
 
-static void remove_if_chosen(struct walk *walk, const char *key, const char *value)
+static void visit_entry(struct walk *walk, const char *key, const char *value)
 {
-	const struct removal *removal = walk->context;
-	struct map_contents one = { 0 };
-	struct walk reading = *walk;
+	struct visit *visit = walk->context;
 
-	reading.context = &one;
-	add_entry(&reading, key, value);
-	if (one.entries.count && removal->test(removal->context, one.entries.items))
+	read_entry(walk, key, value, &visit->one);
+	if (visit->one.entries.count && visit->removes(visit->context, visit->one.entries.items))
 		remove_entry(walk, key, value);
-	map_contents_free(&one);
+	visit->one.entries.count = 0;
+	arena_reuse(&visit->one.arena);
 }
 
-int results_remove_entries(struct results *results, const struct map *map, entry_test test,
-			   void *context, struct error *err)
+int results_visit_entries(struct results *results, const struct map *map, entry_test removes,
+			  void *context, struct error *err)
 {
 	struct walk walk = start_walk(results, map, EPOCH_NOW);
+	struct visit visit = { .removes = removes, .context = context };
+	int status;
 
-	walk.visit = remove_if_chosen;
-	walk.context = &(struct removal){ test, context };
-	return walk.layout->is_pending ? 0 : walk_entries(&walk, err);
+	walk.visit = visit_entry;
+	walk.context = &visit;
+	status = walk_whole_values(&walk, err);
+	map_contents_free(&visit.one);
+	return status;
 }
 
 /* The key moves to the next epoch, unless a probe has used it there already. */
@@ -261,8 +321,12 @@ static void zero_entry(struct walk *walk, const char *key, const char *value)
 	memcpy(new_key, key, layout->key_size);
 	if (walk->map->is_reset) {
 		uint64_t epoch = walk->epoch + 1;
+		char *whole = has_long_key(walk, value) ? fetch_long_key(walk, key) : NULL;
 
 		memcpy(new_key, &epoch, sizeof(epoch));
+		if (whole)
+			bpf_map_update_elem(walk->long_keys_fd, new_key, whole, BPF_NOEXIST);
+		free(whole);
 		remove_entry(walk, key, value);
 	}
 	bpf_map_update_elem(walk->fd, new_key, new_value,

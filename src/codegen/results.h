@@ -111,10 +111,10 @@ int results_read_map(struct results *results, const struct map *map, uint64_t ep
 void results_read_entry(const struct action_record *record, struct map_contents *contents);
 void map_contents_free(struct map_contents *contents);
 
-/* Removes the entries of a keyed map that pass the test, which may not keep them. */
+/* Shows each entry to `removes`, which may not keep it, and removes a keyed map's that pass. */
 typedef bool (*entry_test)(void *context, const struct map_entry *entry);
-int results_remove_entries(struct results *results, const struct map *map, entry_test test,
-			   void *context, struct error *err);
+int results_visit_entries(struct results *results, const struct map *map, entry_test removes,
+			  void *context, struct error *err);
 
 /* Appends the failures that have a count. */
 void results_failures(struct results *results, struct failures *failures);

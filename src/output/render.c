@@ -36,28 +36,32 @@ double value_as_double(const struct value *value)
 }
 
 /*
- * Most floats in a trace have few decimals. Dividing two integers that a double holds exactly
- * rounds as reading the decimal does, so one division tells whether the text reads back.
+ * Most floats in a trace are of a size that 128 bits can work with exactly, and printf() takes a
+ * microsecond. This tries more and more decimals, until no other float is as near to the text.
  */
 static bool render_short_decimal(struct buffer *out, double size, bool is_narrow)
 {
-	double limit = is_narrow ? 1e7 : 1e15;
-	uint64_t scale = 1;
+	int exponent, bits = is_narrow ? FLT_MANT_DIG : DBL_MANT_DIG;
+	double fraction = frexp(size, &exponent);
+	unsigned __int128 scaled = (uint64_t)ldexp(fraction, bits), scale = 1, one;
 
-	if (size && size < 1e-4)
+	if ((size && size < 1e-4) || size >= (is_narrow ? 1e7 : 1e15))
 		return false;
-	for (size_t decimals = 0; size * (double)scale < limit; decimals++, scale *= 10) {
-		uint64_t digits = (uint64_t)(size * (double)scale + 0.5);
-		double read_back = (double)digits / (double)scale;
+	one = (unsigned __int128)1 << (bits - exponent);
+	for (size_t decimals = 0;; decimals++, scale *= 10, scaled *= 10) {
+		uint64_t digits = scaled >> (bits - exponent);
+		unsigned __int128 rest = scaled & (one - 1);
+		bool rounds_up = rest * 2 + digits % 2 > one;
 
-		if ((is_narrow ? (float)read_back : read_back) != size)
+		/* Below a power of two, floats lie twice as close. */
+		if ((rounds_up ? (one - rest) * 2 : rest * (fraction == 0.5 ? 4 : 2)) >= scale)
 			continue;
-		buffer_add_unsigned(out, digits / scale);
+		digits += rounds_up;
+		buffer_add_unsigned(out, scale > digits ? 0 : digits / (uint64_t)scale);
 		buffer_add_byte(out, '.');
-		buffer_add_digits(out, digits % scale, decimals ? decimals : 1);
+		buffer_add_digits(out, decimals ? digits : 0, decimals ?: 1);
 		return true;
 	}
-	return false;
 }
 
 static void render_long_decimal(struct buffer *out, double size, bool is_narrow)
@@ -182,17 +186,24 @@ void render_label(struct buffer *out, const struct value *value)
 void render_duration(struct buffer *out, uint64_t ns)
 {
 	static const char *const units[] = { "us", "ms", "s" };
-	double amount = (double)ns / 1000;
-	size_t unit = 0;
+	uint64_t step = 10, digits; /* the worth of the last digit */
+	size_t scale = 0, decimals;
 
 	if (ns < 1000) {
 		buffer_add_unsigned(out, ns);
 		buffer_add_text(out, "ns");
 		return;
 	}
-	for (; amount >= 999.5 && unit < ARRAY_SIZE(units) - 1; unit++)
-		amount /= 1000;
-	buffer_printf(out, "%.*f%s", (amount < 9.995) + (amount < 99.95), amount, units[unit]);
+	while ((digits = ns / step + (ns % step >= step / 2)) >= 1000 && step < SECOND_NS) {
+		step *= 10;
+		scale++;
+	}
+	decimals = 2 - scale % 3;
+	buffer_add_unsigned(out, decimals == 2 ? digits / 100 : decimals ? digits / 10 : digits);
+	if (decimals)
+		buffer_add_byte(out, '.');
+	buffer_add_digits(out, digits, decimals);
+	buffer_add_text(out, units[scale / 3]);
 }
 
 void render_frame_name(struct buffer *out, const struct frame *frame)

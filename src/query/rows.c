@@ -157,7 +157,8 @@ static void add_tally(struct rows *rows, struct row *row, const struct tally *ta
 		row->least = tally->least;
 	if (tally->most > row->most)
 		row->most = tally->most;
-	for (uint32_t i = 0; tally->buckets && i < hist_bucket_count(rows->bucket_bits); i++)
+	for (uint32_t i = 0, count = hist_bucket_count(rows->bucket_bits);
+	     tally->buckets && i < count; i++)
 		if (tally->buckets[i])
 			fill_bucket(row, i, tally->buckets[i]);
 }
@@ -310,22 +311,44 @@ static int compare_rows(const void *left, const void *right, const void *context
 	return order || !a->stack || !b->stack ? order : COMPARE(a->stack->index, b->stack->index);
 }
 
+/* How many bytes the first keys that are strings all begin with, as paths and queries do. */
+static size_t shared_start(const struct rows *rows)
+{
+	const struct value *first = NULL;
+	size_t shared = 0;
+
+	table_for_each(entry, &rows->by_identity) {
+		const struct value *key = ((const struct row *)entry->value)->keys;
+		size_t same = 0;
+
+		if (!rows->query->key_count || key->kind != VALUE_STRING)
+			continue;
+		if (!first)
+			shared = (first = key)->length;
+		while (same < shared && same < key->length &&
+		       key->bytes[same] == first->bytes[same])
+			same++;
+		shared = same;
+	}
+	return shared;
+}
+
 /* As much of compare_keys() as fits in a word. */
-static uint64_t rank_key(const struct value *value)
+static uint64_t rank_key(const struct value *value, size_t shared)
 {
 	const uint64_t largest = UINT64_MAX >> KIND_BITS;
 	struct value key = plainest_form(*value);
 
-	for (size_t i = 0; key.kind == VALUE_STRING && i < 7; i++)
+	for (size_t i = shared; key.kind == VALUE_STRING && i < shared + 7; i++)
 		key.bits = key.bits << 8 | (i < key.length ? (uint8_t)key.bytes[i] : 0);
 	return (uint64_t)key.kind << (64 - KIND_BITS) | (key.bits < largest ? key.bits : largest);
 }
 
-static struct ranked rank_row(const struct query *query, const struct row *row)
+static struct ranked rank_row(const struct query *query, const struct row *row, size_t shared)
 {
 	if (!query->sum)
-		return (struct ranked){ ~row->count, query->key_count ? rank_key(row->keys) : 0,
-					row };
+		return (struct ranked){ ~row->count,
+					query->key_count ? rank_key(row->keys, shared) : 0, row };
 	if (row->total <= INT64_MIN || row->total >= INT64_MAX)
 		return (struct ranked){ row->total < 0 ? UINT64_MAX : 0, 0, row };
 	return (struct ranked){ (uint64_t)(INT64_MAX - row->total), ~row->count, row };
@@ -363,12 +386,12 @@ struct aggregate rows_aggregate(struct rows *rows)
 {
 	const struct query *query = rows->query;
 	VEC(struct ranked) order = { 0 };
+	size_t shared = shared_start(rows), count;
 	struct aggregate_row *views;
-	size_t count;
 
 	table_for_each(entry, &rows->by_identity)
 		if (((struct row *)entry->value)->count)
-			vec_push(&order, rank_row(query, entry->value));
+			vec_push(&order, rank_row(query, entry->value, shared));
 	count = order.count;
 	ranking_sort(order.items, count, compare_rows, query);
 	arena_free(&rows->view);

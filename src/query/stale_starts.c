@@ -92,7 +92,7 @@ static int visit_maps(const struct translation *translation, struct results *res
 
 	vec_for_each(map, &translation->script->maps)
 		if (!result && has_prefix((*map)->name, prefix))
-			result = results_remove_entries(results, *map, drops, context, err);
+			result = results_visit_entries(results, *map, drops, context, err);
 	return result;
 }
 

@@ -113,19 +113,39 @@ void totals_explain_losses(const struct totals *totals, const struct query *quer
 	explain_full_table(query, totals->lost_table);
 }
 
-static void add_entry(const struct layout *layout, struct stacks *stacks, struct datum key,
-		      const struct tally *tally, struct rows *rows)
-{
-	size_t field_count = columns_field_count(&layout->columns, true);
-	struct datum fields[2 * MAX_COLUMNS];
+/* One map on its way into the rows. */
+struct tallying {
+	const struct map *map;
+	const struct columns *columns;
+	size_t field_count;
+	bool has_count, has_total;
+	struct stacks *stacks;
+	struct rows *rows;
 	struct column_values read;
+};
 
-	read.names = (struct arena){ 0 };
-	for (size_t i = 0; i < field_count; i++)
-		fields[i] = field_count == 1 ? key : datum_part(key, i);
-	columns_read(&layout->columns, fields, stacks, &read);
-	rows_add(rows, read.values, read.stack ? stacks_resolve(stacks, read.stack) : NULL, tally);
-	arena_free(&read.names);
+static bool add_entry(void *context, const struct map_entry *entry)
+{
+	struct tallying *from = context;
+	struct column_values *read = &from->read;
+	struct datum fields[2 * MAX_COLUMNS];
+	struct tally tally = {
+		.count = from->has_count ? entry->count : 0,
+		.least = entry->least,
+		.most = entry->most,
+		.buckets = from->map->kind == MAP_HIST ? entry->buckets : NULL,
+	};
+
+	if (!entry->count)
+		return false;
+	if (from->has_total)
+		tally.total = (struct sample){ entry->total, from->map->value->is_signed };
+	for (size_t i = 0; i < from->field_count; i++)
+		fields[i] = from->field_count == 1 ? entry->key : datum_part(entry->key, i);
+	columns_read(from->columns, fields, from->stacks, read);
+	rows_add(from->rows, read->values,
+		 read->stack ? stacks_resolve(from->stacks, read->stack) : NULL, &tally);
+	return false;
 }
 
 static int read_map_rows(const struct translation *translation, struct tracer *tracer,
@@ -133,31 +153,22 @@ static int read_map_rows(const struct translation *translation, struct tracer *t
 {
 	long tally_index = map_number(map, MAP_TALLY), sum_index = map_number(map, MAP_SUM_BESIDE);
 	size_t index = tally_index < 0 ? sum_index : tally_index;
-	struct map_contents contents = { 0 };
-	const struct layout *layout;
-	bool has_total;
+	struct tallying from = {
+		.map = map,
+		.has_count = tally_index >= 0,
+		.has_total = map->kind != MAP_COUNT &&
+			     (sum_index >= 0 || !has_separate_sum(translation->query)),
+		.stacks = tracer_stacks(tracer),
+		.rows = rows,
+	};
 	int result;
 
 	if (index >= translation->layouts.count)
 		return 0;
-	layout = translation->layouts.items[index];
-	has_total =
-		map->kind != MAP_COUNT && (sum_index >= 0 || !has_separate_sum(translation->query));
-	result = results_read_map(tracer_results(tracer), map, EPOCH_NOW, &contents, err);
-	vec_for_each(entry, &contents.entries) {
-		struct tally tally = {
-			.count = tally_index < 0 ? 0 : entry->count,
-			.least = entry->least,
-			.most = entry->most,
-			.buckets = map->kind == MAP_HIST ? entry->buckets : NULL,
-		};
-
-		if (has_total)
-			tally.total = (struct sample){ entry->total, map->value->is_signed };
-		if (entry->count)
-			add_entry(layout, tracer_stacks(tracer), entry->key, &tally, rows);
-	}
-	map_contents_free(&contents);
+	from.columns = &translation->layouts.items[index]->columns;
+	from.field_count = columns_field_count(from.columns, true);
+	result = results_visit_entries(tracer_results(tracer), map, add_entry, &from, err);
+	arena_free(&from.read.names);
 	return result;
 }
 

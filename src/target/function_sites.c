@@ -223,6 +223,12 @@ static void add_function(struct siting *siting, const struct function *function)
 	if (entry->value)
 		return;
 	entry->value = siting;
+	if (siting->options->names_only) {
+		siting->function = function;
+		siting->convention = function_convention(siting->code, function);
+		add_site(siting, function->address, NULL);
+		return;
+	}
 	if (begin_function(siting, function) && siting->is_single &&
 	    siting->search->spec.kind == SITE_ENTRY)
 		notice("%s is also inlined within %s; the calls that were inlined are not seen",

@@ -18,6 +18,7 @@ struct target_options {
 	bool wait;		 /* --wait: a probe that no file has yet is no error */
 	bool exact_site;	 /* --exact-site: never move a probe */
 	bool inspect_only;	 /* nothing will be attached, so any architecture will do */
+	bool names_only;	 /* a function's site need only bear its name, so no code is read */
 	bool types_wanted;	 /* fill in c_definitions */
 	bool allows_trampolines; /* --unsafe: also where one might harm the target */
 	/* Whether the script or query has that identifier. NULL if all arguments are shown. */

@@ -185,16 +185,47 @@ TEST(floats_read_back)
 	buffer_free(&text);
 }
 
+TEST(everyday_floats_have_the_fewest_digits)
+{
+	uint64_t seed = 5;
+
+	for (int i = 0; i < 20000; i++) {
+		/* From 2^-13 to 2^19; some with few bits, and some powers of two. */
+		uint64_t fraction = test_random(&seed) >> 12 >> i % 53 << i % 53;
+		struct value value = { .kind = VALUE_FLOAT64,
+				       .bits = (1010 + test_random(&seed) % 32) << 52 | fraction };
+		double number = value_as_double(&value);
+		float narrow = (float)number;
+		struct buffer text = { 0 };
+		char expected[40];
+		int decimals = 1;
+
+		if (i % 2) {
+			value = (struct value){ .kind = VALUE_FLOAT32 };
+			memcpy(&value.bits, &narrow, sizeof(narrow));
+			number = narrow;
+		}
+		do
+			snprintf(expected, sizeof(expected), "%.*f", decimals++, number);
+		while ((i % 2 ? strtof(expected, NULL) : strtod(expected, NULL)) != number);
+		render_float(&text, &value);
+		CHECK_STR(buffer_text(&text), expected);
+		buffer_free(&text);
+	}
+}
+
 TEST(durations)
 {
-	static const uint64_t times[] = { 999, 1000, 9996, 999499, 999500, 12345678901 };
+	static const uint64_t times[] = {
+		999, 1000, 9996, 999499, 999500, 12345678901, 4321 * SECOND_NS
+	};
 	struct buffer text = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
 		render_duration(&text, times[i]);
 		buffer_add_byte(&text, ' ');
 	}
-	CHECK_STR(buffer_text(&text), "999ns 1.00us 10.0us 999us 1.00ms 12.3s ");
+	CHECK_STR(buffer_text(&text), "999ns 1.00us 10.0us 999us 1.00ms 12.3s 4321s ");
 	buffer_free(&text);
 }
 

@@ -1,9 +1,9 @@
-"""Aggregations that several CPUs feed, partly in lanes of their own (src/codegen/lanes.h)."""
+"""Aggregations that are kept in parts: see lanes.h and short_keys.h in src/codegen."""
 
 import re
 from collections import Counter
 
-from harness import GUEST, Program, equal
+from harness import GUEST, Program, cases, equal
 
 THREADS, HITS = 4, 1000 if GUEST else 40_000
 # Half of the hits go to three keys; the others have more keys than a lane has cells for them.
@@ -65,3 +65,32 @@ def test_a_script_reads_whole_values(t):
     equal(run(t, """usdt::t:hit { @a = count(); @b[1] = count(); }
                     END { @both = (int64)@a + (int64)@b[1]; clear(@a); clear(@b); }"""),
           [("both", None, 2 * len(SAMPLES))])
+
+
+LENGTHS = [1, 383, 384, 385, 386, 1000]
+TEXTS = Program(name="texts", flags="-O0", text="""
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sdt.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    for (int round = 0; round < 6; round++)
+        for (int i = 1; i < argc; i++) {
+            char *text = memset(calloc(1, 1001), 'a', atoi(argv[i]));
+            text[atoi(argv[i]) - 1] = 'x' + round % 2;
+            STAP_PROBE1(t, text, text);
+            usleep(1000);
+        }
+}
+""")
+
+
+@cases(["", "interval:ms:5 { print(@); clear(@); }", "interval:ms:5 { print(@); zero(@); }"])
+def test_keys_on_either_side_of_what_an_entry_keeps(t, resetting):
+    script = 'usdt::t:text { @[str(arg0, 1002), 7, str(arg0, 1002)] = count(); }' + resetting
+    text = t.sdtrace("run", "-q", "-e", script, "--", t.copy(TEXTS), *LENGTHS).stdout
+    totals = Counter()
+    for key, count in re.findall(r"^@\[(.*)\]: (\d+)$", text, re.MULTILINE):
+        totals[key] += int(count)
+    keys = ["a" * (length - 1) + last for length in LENGTHS for last in "xy"]
+    equal(dict(totals), {f"{key}, 7, {key}": 3 for key in keys})
