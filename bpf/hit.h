@@ -34,6 +34,7 @@ struct fetched {
 struct aggregation {
 	uint64_t count, total;
 	uint64_t least, most; /* as order_key() gives them, `least` inverted: 0 is the identity */
+	int64_t wraps;	      /* attach: how often 2^64 is to be added to the total */
 	uint64_t buckets[];
 };
 

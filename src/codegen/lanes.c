@@ -140,13 +140,22 @@ static uint64_t load(const uint64_t *word)
 	return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
+static void add_total(struct aggregation *sum, uint64_t total, bool is_signed)
+{
+	uint64_t before = order_key(sum->total, is_signed);
+
+	sum->wraps += (before + total < before) - (is_signed && (int64_t)total < 0);
+	sum->total += total;
+}
+
 static void add_value(const struct map *map, struct aggregation *sum,
 		      const struct aggregation *part)
 {
 	sum->count += load(&part->count);
 	if (map->kind == MAP_COUNT)
 		return;
-	sum->total += part->total;
+	add_total(sum, load(&part->total), map->value->is_signed);
+	sum->wraps += part->wraps;
 	sum->least = MAX(sum->least, part->least);
 	sum->most = MAX(sum->most, part->most);
 	for (uint32_t i = 0, count = map_bucket_count(map); i < count; i++)

@@ -421,6 +421,31 @@ static void keep_extreme(struct generator *g, const struct map *map, uint32_t sa
 	emit_label(as, &done);
 }
 
+/* A script's total wraps around, as bpftrace's does. */
+static void add_to_total(struct generator *g, const struct map *map, uint32_t sample)
+{
+	struct label has_no_carry = { 0 }, done = { 0 };
+	struct assembler *as = &g->as;
+
+	frame_load(g, R1, sample);
+	if (!g->plan->script->is_internal)
+		return emit_atomic(as, BPF_ADD, HELD, AGGREGATION(total), R1);
+	emit_move(as, R2, R1);
+	emit_atomic(as, BPF_ADD | BPF_FETCH, HELD, AGGREGATION(total), R1);
+	/* In the order of unsigned numbers, adding a negative one carries unless it wraps. */
+	flip_extreme(g, R1, map, false);
+	emit_move(as, R3, R2);
+	emit_alu_number(as, map->value->is_signed ? BPF_ARSH : BPF_AND, R3,
+			map->value->is_signed ? 63 : 0);
+	emit_alu(as, BPF_ADD, R2, R1);
+	emit_jump_if(as, BPF_JGE, R2, R1, &has_no_carry);
+	emit_alu_number(as, BPF_ADD, R3, 1);
+	emit_label(as, &has_no_carry);
+	emit_jump_if_number(as, BPF_JEQ, R3, 0, &done);
+	emit_atomic(as, BPF_ADD, HELD, AGGREGATION(wraps), R3);
+	emit_label(as, &done);
+}
+
 static void count_sample(struct generator *g)
 {
 	emit_number(&g->as, R1, 1);
@@ -468,10 +493,8 @@ static void gen_sample(struct generator *g, const struct node *node)
 		keep_extreme(g, map, sample, AGGREGATION(least), true);
 	if (map->kind == MAP_MAX || keeps_all)
 		keep_extreme(g, map, sample, AGGREGATION(most), false);
-	if (map->kind == MAP_SUM || map->kind == MAP_AVG || map->kind == MAP_STATS || keeps_all) {
-		frame_load(g, R1, sample);
-		emit_atomic(&g->as, BPF_ADD, HELD, AGGREGATION(total), R1);
-	}
+	if (map->kind == MAP_SUM || map->kind == MAP_AVG || map->kind == MAP_STATS || keeps_all)
+		add_to_total(g, map, sample);
 	if (map->kind == MAP_TSERIES)
 		add_to_series(g, map, sample);
 	count_sample(g);

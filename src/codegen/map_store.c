@@ -181,6 +181,7 @@ static void read_aggregation(const struct map *map, const struct aggregation *st
 		entry->most = order_key(stored->most, is_signed);
 	}
 	entry->total = stored->total;
+	entry->wraps = stored->wraps;
 	if (map->kind == MAP_MIN || map->kind == MAP_MAX)
 		entry->total = map->kind == MAP_MIN ? entry->least : entry->most;
 	if (map_bucket_count(map))

@@ -49,6 +49,7 @@ struct map_entry {
 	struct datum value; /* in a plain map */
 	uint64_t count;
 	uint64_t total;	      /* sum, avg, stats, internal hist: the sum; min, max: the extreme */
+	int64_t wraps;	      /* internal: how often 2^64 is to be added to that sum */
 	uint64_t least, most; /* internal hist: the extreme samples */
 	const uint64_t *buckets;	 /* map_bucket_count() of them */
 	const struct series_slot *slots; /* series_slot_count() of them */

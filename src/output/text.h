@@ -37,6 +37,8 @@ void text_table(struct buffer *out, const struct table_view *view);
 
 /* What the last redraw left. Zeroed is nothing. */
 struct top {
+	bool is_watching;
+	int watch_fd;	     /* for writes to the terminal */
 	struct table counts; /* by the row's keys */
 	uint64_t time_ns;
 	size_t lines;

@@ -1,9 +1,13 @@
 /*
  * The view that -i redraws on a terminal. It moves the cursor back over its own lines and changes
- * no mode of the terminal, so that nothing needs restoring, whatever ends sdtrace.
+ * no mode of the terminal, so that nothing needs restoring, whatever ends sdtrace. If
+ * anyone else has written meanwhile, as a COMMAND may, the next view goes below instead.
  */
 #include <inttypes.h>
+#include <stdio.h>
+#include <sys/inotify.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "output/render.h"
 #include "output/text.h"
@@ -11,8 +15,31 @@
 /* The status line, the titles, and the line that the cursor rests on. */
 #define OTHER_LINES 3
 
+static void watch_terminal(struct top *top, int terminal)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", terminal);
+	top->watch_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	top->is_watching = top->watch_fd >= 0;
+	if (top->is_watching)
+		inotify_add_watch(top->watch_fd, path, IN_MODIFY);
+}
+
+/* Since the last call. The kernel merges equal events, so there is one at most. */
+static bool was_written_to(const struct top *top)
+{
+	struct inotify_event event;
+
+	return top->is_watching && read(top->watch_fd, &event, sizeof(event)) > 0;
+}
+
 void top_erase(struct top *top, struct buffer *out)
 {
+	if (was_written_to(top)) {
+		buffer_add_byte(out, '\n');
+		top->lines = 0;
+	}
 	/* The first line goes apart: tmux saves in its history a screen that is erased whole. */
 	if (top->lines)
 		buffer_printf(out, "\r\033[%zuA\033[K\033[B\033[J\033[A", top->lines);
@@ -22,6 +49,8 @@ void top_erase(struct top *top, struct buffer *out)
 void top_free(struct top *top)
 {
 	table_free(&top->counts);
+	if (top->is_watching)
+		close(top->watch_fd);
 }
 
 static void add_identity(struct buffer *out, const struct aggregate *aggregate,
@@ -106,10 +135,13 @@ void top_draw(struct top *top, struct output *output, const struct aggregate *ag
 	struct winsize size = { 0 };
 	struct buffer screen = { 0 };
 	struct table_view view = { .aggregate = aggregate, .is_compact = aggregate->row_count > 1 };
+	struct error ignored; /* the next flush fails alike */
 	double *rates;
 
-	if (!top->time_ns)
+	if (!top->time_ns) {
 		top->time_ns = output->attached_ns;
+		watch_terminal(top, output->writer.fd);
+	}
 	ioctl(output->writer.fd, TIOCGWINSZ, &size);
 	if (size.ws_row <= OTHER_LINES || size.ws_col < 8)
 		size = (struct winsize){ .ws_row = 24, .ws_col = 80 };
@@ -118,6 +150,8 @@ void top_draw(struct top *top, struct output *output, const struct aggregate *ag
 	add_status(&screen, output, &view);
 	text_table(&screen, &view);
 	add_clipped(top, output, &screen, size);
+	writer_flush(&output->writer, &ignored);
+	was_written_to(top);
 	buffer_free(&screen);
 	free(rates);
 }

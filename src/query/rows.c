@@ -153,6 +153,7 @@ static void add_tally(struct rows *rows, struct row *row, const struct tally *ta
 	row->count += tally->count;
 	row->total += tally->total.is_signed ? (__int128)(int64_t)tally->total.bits
 					     : (__int128)tally->total.bits;
+	row->total += tally->wraps * ((__int128)1 << 64);
 	if (tally->least < row->least)
 		row->least = tally->least;
 	if (tally->most > row->most)

@@ -14,6 +14,7 @@ struct sample {
 struct tally {
 	uint64_t count;
 	struct sample total;	 /* of --sum; without it, of the histogram's samples */
+	int64_t wraps;		 /* how often 2^64 is to be added to that */
 	uint64_t least, most;	 /* --latency: the extreme samples */
 	const uint64_t *buckets; /* --hist, --latency: as in script/buckets.h; or NULL */
 };

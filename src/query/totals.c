@@ -131,6 +131,7 @@ static bool add_entry(void *context, const struct map_entry *entry)
 	struct datum fields[2 * MAX_COLUMNS];
 	struct tally tally = {
 		.count = from->has_count ? entry->count : 0,
+		.wraps = from->has_total ? entry->wraps : 0,
 		.least = entry->least,
 		.most = entry->most,
 		.buckets = from->map->kind == MAP_HIST ? entry->buckets : NULL,

@@ -67,6 +67,16 @@ def test_a_script_reads_whole_values(t):
           [("both", None, 2 * len(SAMPLES))])
 
 
+@cases({"too large": (f"(int64)arg0 + {2**61}", None),
+        "unsigned": (f"(uint64){2**61}", None),
+        "there and back": (f"(int64)(arg1 + 300 < {HITS // 2} ? {2**61 + 1} : -{2**61})",
+                           len(SAMPLES) // 2)})
+def test_a_sum_never_wraps(t, case):
+    expression, total = case
+    [row] = t.attach("t:hit", "--sum", expression, "--", t.copy(SPREAD), HITS).aggregates
+    equal((row["count"], row["sum"]), (len(SAMPLES), total))
+
+
 LENGTHS = [1, 383, 384, 385, 386, 1000]
 TEXTS = Program(name="texts", flags="-O0", text="""
 #include <stdlib.h>

@@ -215,6 +215,17 @@ def test_terminal_is_redrawn_in_place(t):
     lines = wait_until(lambda: is_full(lines := screen()) and len(lines) == 12 and lines)
     assert "attached to 1 site" in lines[0] and all(len(line) < 70 for line in lines)
     equal(lines[2].split(), ["count", "rate/s", "name", "amount", "stack"])
+    # What another process prints stays. Only the very moment of a redraw can hide it.
+    terminal = tmux("display-message", "-p", "#{pane_tty}").strip()
+
+    def outlives_a_redraw():
+        with open(terminal, "w") as other:
+            other.write("a word from elsewhere\n")
+        seen = set()
+        wait_until(lambda: seen.add(tuple(screen())) or len(seen) > 3)
+        return "a word from elsewhere" in screen()
+
+    wait_until(outlives_a_redraw)
     tmux("kill-server")
 
 
