@@ -129,7 +129,8 @@ class Bench(Context):
     def grows(self, what, once, ten_times, streams=False, rounds=3):
         """Hold a job against the same at ten times the size. One that streams has flat memory."""
         medians = self.compare({f"{what}, once": once, "ten times": ten_times}, rounds, memory=True)
-        for figure, label, limit in (("ms", "time", 11), ("peak_mb", "memory", 1.2 if streams else 10)):
+        for figure, label, limit in (("ms", "time", 11),
+                                     ("peak_mb", "memory", 1.2 if streams else 10)):
             small, large = self.show(medians, figure).values()
             self.target(f"{label}, ten times / once", large / small, at_most=limit)
 

@@ -87,7 +87,6 @@ def compare_with_floor(b, *words):
     hits = words[1] * words[2]
     ms = b.show(b.compare({
         "sdtrace": counting("actor:hit", hits, actor, *words),
-        "bpftrace": b.bpftrace(f"usdt:{actor}:actor:hit {{ @[comm] = count(); }}", actor, *words),
         "floor": b.floor({**b.site(actor, "actor:hit"), "semaphore": 0}, actor, *words),
     }), "ms")
     b.target("sdtrace / floor", ms["sdtrace"] / ms["floor"], at_most=1.05)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from harness import GUEST, Program, cases, equal
+from harness import GUEST, Program, cases, equal, full_in_guests
 
 THREADS, HITS = 4, 1000 if GUEST else 40_000
 # Half of the hits go to three keys; the others have more keys than a lane has cells for them.
@@ -55,18 +55,21 @@ def test_clearing_loses_and_repeats_nothing(t):
     equal(totals, Counter([("n", key % 4) for key, _ in SAMPLES] + [("all", None)] * len(SAMPLES)))
 
 
+@full_in_guests
 def test_resets_at_the_end(t):
     equal(run(t, """usdt::t:hit { @a = count(); @b = count(); @c[1] = count(); @d[1] = count(); }
                     END { zero(@a); clear(@b); zero(@c); clear(@d); }"""),
           [("a", None, 0), ("c", 1, 0)])
 
 
+@full_in_guests
 def test_a_script_reads_whole_values(t):
     equal(run(t, """usdt::t:hit { @a = count(); @b[1] = count(); }
                     END { @both = (int64)@a + (int64)@b[1]; clear(@a); clear(@b); }"""),
           [("both", None, 2 * len(SAMPLES))])
 
 
+@full_in_guests
 @cases({"too large": (f"(int64)arg0 + {2**61}", None),
         "unsigned": (f"(uint64){2**61}", None),
         "there and back": (f"(int64)(arg1 + 300 < {HITS // 2} ? {2**61 + 1} : -{2**61})",
@@ -95,7 +98,8 @@ int main(int argc, char **argv) {
 """)
 
 
-@cases(["", "interval:ms:5 { print(@); clear(@); }", "interval:ms:5 { print(@); zero(@); }"])
+@cases({"kept": "", "cleared": "interval:ms:5 { print(@); clear(@); }",
+        "zeroed": "interval:ms:5 { print(@); zero(@); }"})
 def test_keys_on_either_side_of_what_an_entry_keeps(t, resetting):
     script = 'usdt::t:text { @[str(arg0, 1002), 7, str(arg0, 1002)] = count(); }' + resetting
     text = t.sdtrace("run", "-q", "-e", script, "--", t.copy(TEXTS), *LENGTHS).stdout
