@@ -36,8 +36,7 @@ VERIFIED_ONCE(1) long python_await_file(uint64_t id)
 {
 	struct wait wait = { id, bpf_ktime_get_ns() + LONGEST_WAIT_NS };
 
-	bpf_loop(MOST_TURNS, take_turn, &wait, 0);
-	return python_shared.interpreter_of[id % FRAME_ID_COUNT];
+	return bpf_loop(MOST_TURNS, take_turn, &wait, 0);
 }
 
 /* An interpreter that is on the stack is among the regions that the native walk has found. */
@@ -48,10 +47,12 @@ ALWAYS_INLINE bool try_region(struct python_walker *python, const struct code_re
 	const struct python_interpreter *interpreter;
 	uint64_t loop;
 
-	if (region->end - region->start < SMALLEST_INTERPRETER)
-		return false;
-	if (RARELY(number == PYTHON_NOT_MET) && !python_shared.is_unattended)
-		number = python_await_file(id);
+	if (RARELY(number == PYTHON_NOT_MET) && !python_shared.is_unattended &&
+	    region->end - region->start >= SMALLEST_INTERPRETER) {
+		python_await_file(id);
+		/* The file may have smaller regions too, and its loop in one of those. */
+		python->regions_tried = 0;
+	}
 	if (number <= PYTHON_NONE)
 		return false;
 	interpreter = &python_shared.interpreters[number];
@@ -90,7 +91,7 @@ VERIFIED_ONCE(1) long python_find_interpreter(uint64_t slot)
 		return false;
 	python->runtime = python->regions_tried = 0;
 	if (!python_try_regions(slot))
-		bpf_loop(MAX_CODE_REGIONS, try_more_regions, &slot, 0);
+		bpf_loop(MAX_CODE_REGIONS * MAX_CODE_REGIONS, try_more_regions, &slot, 0);
 	return python->runtime != 0;
 }
 

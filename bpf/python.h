@@ -192,7 +192,7 @@ struct python_span {
 /* A PyThreadState of this thread that has frames. It has one for each interpreter that it is in. */
 struct python_state {
 	uint64_t address, interpreter, frame, is_tracing;
-	uint64_t cframe, next_cframe; /* up to 3.11, those of the next two groups */
+	uint64_t cframe, next_cframe; /* up to 3.12; those of the next two groups */
 };
 
 /* The search for those. */

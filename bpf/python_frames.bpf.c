@@ -46,7 +46,7 @@ ALWAYS_INLINE uint64_t own_stamp(const struct python_walker *python, const uint8
 	return version ? mix(python->lifetime, version) : 0;
 }
 
-/* With a stamp, this says all that goes into the frame's word. */
+/* With a stamp, this decides the frame's word. Its top bits, which choose an entry, vary most. */
 ALWAYS_INLINE uint64_t spot_of(const struct python_walker *python, const uint8_t *frame)
 {
 	return (LAID_OUT(uint64_t, frame, frame_code) << 8 |

@@ -14,6 +14,7 @@ SCENES = Recipe("python/scenes.py", "true", ["python/scenes.py"])
 SHARED = "-O2 -shared -fPIC -nostdlib"
 PROBE = Program("python/probe.c", name="probe.so", flags=SHARED)
 FREE_PROBE = Program("python/probe.c", name="probe.so", flags=f"{SHARED} -DFREE_THREADED")
+LOADER = Program("python/loader.c", name="loader", flags="-O2 -rdynamic")
 EMBEDDER = "int Py_BytesMain(); int main(int c, char **v) { return -Py_BytesMain(c, v); }"
 ALL = ["calls", "threads", "generators", "traced", "names", "reuse", "replaced", "deep", "forks"]
 HOST_SCENES = [*ALL, "many_threads", "event_loop"]
@@ -144,21 +145,10 @@ def test_libpython(t):
     check_command(t, t.dir / "embedder", env={"PYTHONHOME": str(home)})
 
 
-LOADER = r"""#include <dlfcn.h>
-#include <sys/sdt.h>
-void callback(void) { DTRACE_PROBE(loader, callback); }
-int main(int count, char **words)
-{
-	int (*run)(int, char **) = dlsym(dlopen(words[1], RTLD_NOW | RTLD_GLOBAL), "Py_BytesMain");
-	return run(count - 1, words + 1);
-}"""
-
-
 @host_only
 def test_program_that_loads_libpython_later(t):
     home = conda("3.10")
-    t.run("gcc", "-rdynamic", "-o", "loader", t.write("loader.c", LOADER))
-    result = t.attach("loader:callback", "--stack", "--", t.dir / "loader",
+    result = t.attach("loader:callback", "--stack", "--", t.copy(LOADER),
                       home / "lib/libpython3.10.so", "-Sc",
                       "import ctypes\ndef call():\n    ctypes.CDLL(None).callback()\ncall()",
                       env={"PYTHONHOME": str(home)})
