@@ -62,6 +62,17 @@ uint64_t process_start_ns(pid_t pid)
 	return read_stat_field(pid, STAT_START_TIME_FIELD) * (SECOND_NS / sysconf(_SC_CLK_TCK));
 }
 
+bool process_thread_name(pid_t tid, char name[THREAD_NAME_SIZE])
+{
+	struct buffer line = { 0 };
+	bool is_there = !read_proc_file(tid, "comm", &line) && line.length;
+
+	if (is_there)
+		snprintf(name, THREAD_NAME_SIZE, "%.*s", (int)line.length - 1, line.data);
+	buffer_free(&line);
+	return is_there;
+}
+
 pid_t process_parent(pid_t pid)
 {
 	return (pid_t)read_stat_field(pid, STAT_PARENT_FIELD);

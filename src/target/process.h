@@ -47,6 +47,11 @@ int process_open_root(pid_t pid);
 /* When it began, on the boot clock and rounded down; 0 if it is gone. */
 uint64_t process_start_ns(pid_t pid);
 
+#define THREAD_NAME_SIZE 16
+
+/* A thread's comm. False if it is gone. */
+bool process_thread_name(pid_t tid, char name[THREAD_NAME_SIZE]);
+
 /* Of a process or a thread; 0 if it has none here, or is gone. */
 pid_t process_parent(pid_t pid);
 

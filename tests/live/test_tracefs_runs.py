@@ -195,7 +195,7 @@ def test_options_that_need_bpf_are_refused_by_name(t):
 
 @host_only
 def test_many_sites_within_few_descriptors(t):
-    files = 32 + 3 * os.cpu_count()
+    files = 32 + 5 * os.cpu_count()
     result = t.run("sh", "-c", f'ulimit -n {files}; exec "$@"', "sh", SDTRACE, "attach", *TRACEFS,
                    "-f", "json", "many:*", "--", t.copy(MANY))
     equal([(event["probe"], event["args"]["arg0"]) for event in result.events],

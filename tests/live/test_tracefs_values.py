@@ -26,6 +26,34 @@ FLOOD_THEN_LONG = Program(text="""
             STAP_PROBE1(t, p, text);
     }""")
 TAINTED_BY_WARNING = 512
+RENAMED = Program(name="renamed", flags="-O1 -pthread", text="""
+    #define _GNU_SOURCE
+    #include <pthread.h>
+    #include <stdio.h>
+    #include <sys/sdt.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    pthread_t first, second;
+    void *fire(void *unused) { STAP_PROBE(t, p); return NULL; }
+    void *rename_first(void *unused) {
+        fire(NULL);
+        pthread_setname_np(first, "by another");
+        return NULL;
+    }
+    int main(int count, char **words) {
+        if (count == 1)
+            puts("ready"), fflush(stdout), getchar();
+        fire(NULL);
+        if (count > 1)
+            return 0;
+        pthread_setname_np(first = pthread_self(), "fifteen letters");
+        pthread_create(&second, NULL, rename_first, NULL);
+        pthread_join(second, NULL);
+        if (fork())
+            return wait(NULL) < 0;
+        fire(NULL);
+        execl("/proc/self/exe", "exe", "again", NULL);
+    }""")
 WHOLE = ("x" * 2000, False, False)
 TRACEFS = ("--backend", "tracefs")
 SOME_GENERATED = {name: GENERATED[name] for name in ("0", "5", "any-operand")}
@@ -118,7 +146,7 @@ def test_strings(t):
 
 
 @host_only
-@cases([4, 63, 64, 1088, 4104, "64K"])
+@cases([4, 47, 48, 1088, 4104, "64K"])
 def test_max_string(t, limit):
     compare(t, "--max-string", limit, "t:text(s:str)", "t:sized(s:str[2], n)", "--",
             t.copy(STRINGS))
@@ -142,7 +170,7 @@ def test_edges_of_memory_and_of_records(t):
         unreadable,
         ("", True, False),
         *[("x" * length, False, False)
-          for length in (63, 64, 1087, 1088, 2040, 4060, 4092, 4095, 4096)],
+          for length in (47, 48, 1087, 1088, 2040, 4060, 4092, 4095, 4096)],
         ("x" * 4096, False, True),
     ])
     if GUEST:
@@ -170,6 +198,14 @@ def test_a_given_limit_holds_after_a_flood(t):
                             "--buffer-size", "128M", "-p", target.pid)
     target.send()
     equal(marked(tracer.wait_events(1).events[0]), WHOLE)
+
+
+def test_names_of_threads(t):
+    target = t.start(t.copy(RENAMED), stdin=subprocess.PIPE).wait_for("ready")
+    tracer = t.start_attach(*TRACEFS, "t:p", "-p", target.pid)
+    target.send()
+    equal([event["comm"] for event in tracer.wait().events],
+          ["renamed", "fifteen letters", "by another", "exe"])
 
 
 def test_functions_in_a_path_with_spaces(t):

@@ -6,13 +6,11 @@
 
 #define FIRST_ID 1000
 #define FAKE_PC 0x401000
-#define COMM "fake"
 
 /* NAME=FETCH:TYPE[COUNT] */
 struct fetch_arg {
 	char name[16], fetch[64];
 	unsigned int size, count;
-	bool is_comm;
 };
 
 static bool next_arg(const char **line, struct fetch_arg *arg)
@@ -23,8 +21,7 @@ static bool next_arg(const char **line, struct fetch_arg *arg)
 	if (sscanf(*line, " %15[^=]=%63[^:]:%15s%n", arg->name, arg->fetch, type, &length) != 3)
 		return false;
 	*line += length;
-	arg->is_comm = !strcmp(type, "string");
-	arg->size = strtoul(type + 1, &end, 10) / 8 ?: sizeof(uint32_t);
+	arg->size = strtoul(type + 1, &end, 10) / 8;
 	arg->count = *end == '[' ? strtoul(end + 1, NULL, 10) : 1;
 	return true;
 }
@@ -57,8 +54,7 @@ void fake_tracefs_describe(const struct fake_tracefs *fake, size_t number, struc
 		describe_field(out, "unsigned long", "__probe_ret_ip", 16, 8);
 	formats_write_line(format, 0, &line);
 	for (const char *at = buffer_text(&line); next_arg(&at, &arg);) {
-		describe_field(out, arg.is_comm ? "__data_loc char[]" : "u64", arg.name, offset,
-			       (size_t)arg.size * arg.count);
+		describe_field(out, "u64", arg.name, offset, (size_t)arg.size * arg.count);
 		offset += (size_t)arg.size * arg.count;
 	}
 	buffer_add_text(out, "\nprint fmt: \"\"\n");
@@ -173,8 +169,7 @@ static void write_sample(struct fake_tracefs *fake, size_t number, size_t line, 
 	buffer_add(&raw, header, header_size(format));
 	formats_write_line(format, line, &text);
 	for (const char *at = buffer_text(&text); next_arg(&at, &arg);) {
-		uint64_t where = arg.is_comm ? sizeof(COMM) << 16 | (raw.length + arg.size)
-					     : evaluate(fake, arg.fetch, out);
+		uint64_t where = evaluate(fake, arg.fetch, out);
 
 		for (uint64_t i = 0, value = where; i < arg.count; i++) {
 			if (*arg.fetch == '+')
@@ -182,7 +177,6 @@ static void write_sample(struct fake_tracefs *fake, size_t number, size_t line, 
 			buffer_add(&raw, &value, arg.size);
 		}
 	}
-	buffer_add(&raw, COMM, sizeof(COMM));
 	while ((offsetof(struct sample_record, bytes) + raw.length) % sizeof(uint64_t))
 		buffer_add(&raw, "", 1);
 	sample.size = raw.length;

@@ -176,6 +176,46 @@ TEST(threads_keep_their_own_tails_and_faults)
 	fake_tracefs_free(fake);
 }
 
+static const char *name_at_hit(struct fake_tracefs *fake, uint32_t tid)
+{
+	struct buffer records = { 0 };
+	const struct site *site;
+	struct event event;
+
+	fake->tid = tid;
+	fake->di = FAKE_BASE;
+	fake_tracefs_hit(fake, FAKE_NUMBERS, &records);
+	CHECK(decoder_take(&fake->decoder, record_at(&records, 0), false, &event, &site));
+	buffer_free(&records);
+	return event.comm.kind == VALUE_STRING ? event.comm.bytes : NULL;
+}
+
+TEST(names_pass_to_children_and_are_not_guessed)
+{
+	enum {
+		PARENT = 1 << 30,
+		CHILD
+	}; /* beyond all real ids */
+	struct fake_tracefs *fake = fake_tracefs_new(LIMIT);
+	struct task_record birth = { .header = { PERF_RECORD_FORK, 0, sizeof(birth) },
+				     .tid = CHILD,
+				     .parent_tid = PARENT };
+	struct comm_record *naming = xcalloc(1, sizeof(*naming) + 8);
+
+	*naming = (struct comm_record){ { PERF_RECORD_COMM, 0, sizeof(*naming) + 8 }, 0, PARENT };
+	memcpy(naming->name, "old", 4);
+	take(fake, &naming->header);
+	take(fake, &birth.header);
+	memcpy(naming->name, "new", 4);
+	take(fake, &naming->header);
+	CHECK_STR(name_at_hit(fake, PARENT), "new");
+	CHECK_STR(name_at_hit(fake, CHILD), "old");
+	take(fake, &(struct perf_event_header){ RECORD_TASKS_LOST, 0, sizeof(birth.header) });
+	CHECK_STR(name_at_hit(fake, CHILD), NULL);
+	free(naming);
+	fake_tracefs_free(fake);
+}
+
 TEST(no_record_can_outgrow_the_kernels_page)
 {
 	struct fake_tracefs *fake = fake_tracefs_new(64 << 10);
@@ -184,13 +224,9 @@ TEST(no_record_can_outgrow_the_kernels_page)
 	vec_for_each(format, &fake->formats.all) {
 		CHECK(format->fixed_size <= 3072);
 		for (size_t i = 0; i < format->lines.count; i++) {
-			const char *string;
-
 			line.length = 0;
 			formats_write_line(format, i, &line);
-			string = strstr(buffer_text(&line), ":string");
-			if (string)
-				CHECK_STR(string - strlen("$comm"), "$comm:string");
+			CHECK(!strstr(buffer_text(&line), "string"));
 		}
 	}
 	buffer_free(&line);

@@ -45,12 +45,15 @@ static int open_into(const struct arming *arming, struct descriptors *fds,
 static int open_samplers(const struct arming *arming, struct descriptors *fds,
 			 struct perf_event_attr attr, pid_t tid)
 {
-	attr.sample_period = 1;
+	attr.sample_period = !attr.task;
 	attr.enable_on_exec = arming->scope.is_held;
 	samples_prepare(&attr);
 	vec_for_each(cpu, &arming->samples->cpus) {
-		int fd = open_into(arming, fds, attr, tid, cpu->cpu);
+		int fd;
 
+		if (cpu->is_for_tasks != attr.task)
+			continue;
+		fd = open_into(arming, fds, attr, tid, cpu->cpu);
 		if (fd < 0)
 			return fd;
 		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->fd))
@@ -94,14 +97,25 @@ static int open_format(struct arming *arming, size_t number, pid_t tid, struct e
 		.type = PERF_TYPE_TRACEPOINT,
 		.config = format->id,
 		.sample_type = SAMPLE_FIELDS,
-		/* What is kept about a thread must end with it: its id may pass to another. */
-		.task = format->kind == PIECE_HEAD,
 	};
 
 	if (formats_first_site(format)->is_silent)
 		return plant(arming, number, tid, err);
 	return explain(open_samplers(arming, &arming->armed[number].samplers, attr, tid), format,
 		       err);
+}
+
+static int open_tasks(struct arming *arming, pid_t tid)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TIME,
+		.task = 1,
+		.comm = 1,
+	};
+
+	return open_samplers(arming, &arming->witnesses, attr, tid);
 }
 
 static int open_faults(struct arming *arming, pid_t tid)
@@ -114,7 +128,7 @@ static int open_faults(struct arming *arming, pid_t tid)
 		.sample_regs_user = 1ULL << PERF_REG_PC,
 	};
 
-	return open_samplers(arming, &arming->faults, attr, tid);
+	return open_samplers(arming, &arming->witnesses, attr, tid);
 }
 
 /* The hits come last, so that no task inherits them without the rest. */
@@ -128,6 +142,8 @@ static int open_in_thread(void *context, pid_t tid, struct error *err)
 		if (result >= 0)
 			vec_push(&arming->markers, result);
 	}
+	if (result >= 0)
+		result = open_tasks(arming, tid);
 	if (result >= 0 && arming->formats->reads_memory)
 		result = open_faults(arming, tid);
 	result = explain(result, arming->formats->all.items, err);
@@ -192,7 +208,7 @@ int arming_start(struct arming *arming, struct error *err)
 	result = arming->scope.pid ? open_in_target(arming, err)
 				   : open_in_thread(arming, EVERY_PROCESS, err);
 	if (!result && !arming->scope.is_held) {
-		switch_events(&arming->faults, PERF_EVENT_IOC_ENABLE);
+		switch_events(&arming->witnesses, PERF_EVENT_IOC_ENABLE);
 		for (size_t i = arming->formats->all.count; i-- > 0;)
 			switch_events(&arming->armed[i].samplers, PERF_EVENT_IOC_ENABLE);
 	}
@@ -292,7 +308,7 @@ void arming_stop(struct arming *arming)
 {
 	for (size_t i = 0; i < arming->formats->all.count; i++)
 		switch_events(&arming->armed[i].samplers, PERF_EVENT_IOC_DISABLE);
-	switch_events(&arming->faults, PERF_EVENT_IOC_DISABLE);
+	switch_events(&arming->witnesses, PERF_EVENT_IOC_DISABLE);
 }
 
 uint64_t arming_count_hits(const struct arming *arming)
@@ -313,7 +329,7 @@ void arming_release(struct arming *arming)
 {
 	for (size_t i = 0; arming->armed && i < arming->formats->all.count; i++)
 		arming_drop(arming, i, &arming->markers);
-	move_descriptors(&arming->markers, &arming->faults);
+	move_descriptors(&arming->markers, &arming->witnesses);
 	close_in_parallel(&arming->markers);
 	free(arming->armed);
 	table_free(&arming->first_threads);

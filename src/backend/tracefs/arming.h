@@ -21,8 +21,8 @@ struct arming {
 	const struct samples *samples;
 
 	struct kernel kernel;
-	struct armed *armed;	   /* for each format */
-	struct descriptors faults; /* one for each thread and CPU */
+	struct armed *armed;	      /* for each format */
+	struct descriptors witnesses; /* of tasks and of faults, for each thread and CPU */
 	struct descriptors markers;
 	struct table first_threads;
 	enum {

@@ -1,14 +1,27 @@
 /*
  * For one hit a thread writes its tails and then the hit's own record, each after the page faults
- * that its reads caused. Other threads' records come in between.
+ * that its reads caused. Other threads' records come in between. Its name is followed through the
+ * records of tasks, as fetching that would cost each hit as much as three numbers.
  */
 #include "backend/tracefs/decoder.h"
+
+#include "target/process.h"
 
 /* A fault takes about as long as this many reads. */
 #define FAULT_EFFORT 30
 #define ENDED_THREADS_KEPT 1024
 
+#define UNNAMED "the record of the thread's name was lost"
+
 struct thread {
+	struct {
+		enum {
+			NAME_TO_LEARN,
+			NAME_KNOWN,
+			NAME_LOST
+		} state;
+		char text[THREAD_NAME_SIZE];
+	} name;
 	uint64_t gaps; /* the decoder's, at its last record */
 	uint32_t fault_count;
 	struct faults faults;
@@ -47,6 +60,51 @@ static void end_thread(struct decoder *decoder, uint32_t tid)
 	table_free(&decoder->threads);
 	decoder->threads = living;
 	decoder->ended_threads = 0;
+}
+
+void decoder_learn_name(struct decoder *decoder, pid_t tid)
+{
+	struct thread *thread = thread_for(decoder, tid);
+
+	thread->name.state = process_thread_name(tid, thread->name.text) ? NAME_KNOWN : NAME_LOST;
+}
+
+static void take_fork(struct decoder *decoder, const struct task_record *record)
+{
+	const struct thread *parent = thread_for(decoder, record->parent_tid);
+
+	thread_for(decoder, record->tid)->name = parent->name;
+}
+
+static void take_comm(struct decoder *decoder, const struct comm_record *record)
+{
+	struct thread *thread = thread_for(decoder, record->tid);
+	size_t size = record->header.size - sizeof(*record);
+
+	memset(thread->name.text, 0, THREAD_NAME_SIZE);
+	memcpy(thread->name.text, record->name,
+	       size < THREAD_NAME_SIZE ? size : THREAD_NAME_SIZE - 1);
+	thread->name.state = NAME_KNOWN;
+}
+
+static void forget_names(struct decoder *decoder)
+{
+	table_for_each(entry, &decoder->threads)
+		if (entry->value)
+			((struct thread *)entry->value)->name.state = NAME_TO_LEARN;
+}
+
+static struct value name_of(struct decoder *decoder, const struct thread *thread, pid_t tid)
+{
+	const char *text;
+
+	if (thread->name.state == NAME_TO_LEARN)
+		decoder_learn_name(decoder, tid);
+	text = thread->name.state == NAME_KNOWN ? thread->name.text : UNNAMED;
+	return (struct value){ .kind = thread->name.state == NAME_KNOWN ? VALUE_STRING
+									: VALUE_ERROR,
+			       .bytes = text,
+			       .length = strlen(text) };
 }
 
 static void take_fault(struct decoder *decoder, const struct fault_record *fault)
@@ -102,20 +160,16 @@ static void begin_record(const struct decoder *decoder, struct thread *thread,
 static void take_sample(struct decoder *decoder, const struct sample_record *sample,
 			struct raw_hit *hit, struct event *event)
 {
-	struct thread *thread;
+	struct thread *thread = thread_for(decoder, sample->tid);
 
 	*event = (struct event){ .time_ns = sample->time_ns,
 				 .pid = sample->pid,
 				 .tid = sample->tid };
-	if (!decoder->formats->reads_memory) {
-		values_decode(&decoder->values, hit, event);
-		return;
-	}
-	thread = thread_for(decoder, sample->tid);
 	hit->faults = &thread->faults;
 	hit->tails = &thread->tails;
 	begin_record(decoder, thread, &hit->record);
 	if (hit->record.format->kind == PIECE_HEAD) {
+		event->comm = name_of(decoder, thread, (pid_t)sample->tid);
 		values_decode(&decoder->values, hit, event);
 		use_up_tails(thread, hit->record.line->fetch);
 	} else {
@@ -134,10 +188,18 @@ static bool take_other(struct decoder *decoder, const struct perf_event_header *
 		/* A kernel thread that works on the target's memory has no registers to show. */
 		if (!is_repeat && record->size >= sizeof(struct fault_record))
 			take_fault(decoder, (const struct fault_record *)record);
-	} else if (record->type == PERF_RECORD_EXIT) {
+	} else if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT) {
 		if (record->size < sizeof(struct task_record))
 			return false;
 		end_thread(decoder, ((const struct task_record *)record)->tid);
+		if (record->type == PERF_RECORD_FORK)
+			take_fork(decoder, (const struct task_record *)record);
+	} else if (record->type == PERF_RECORD_COMM) {
+		if (record->size < sizeof(struct comm_record))
+			return false;
+		take_comm(decoder, (const struct comm_record *)record);
+	} else if (record->type == RECORD_TASKS_LOST) {
+		forget_names(decoder);
 	} else if (record->type == PERF_RECORD_LOST) {
 		if (record->size < sizeof(struct lost_record))
 			return false;

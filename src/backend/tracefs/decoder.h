@@ -9,7 +9,7 @@
 struct decoder {
 	const struct formats *formats;
 	struct values values;
-	struct table threads; /* that have written more than hits */
+	struct table threads;
 	size_t ended_threads;
 	uint64_t gaps;			   /* times that the kernel had to drop records */
 	uint64_t dropped;		   /* records of any kind, as far as it has said yet */
@@ -23,4 +23,6 @@ struct decoder {
  */
 bool decoder_take(struct decoder *decoder, const struct perf_event_header *record, bool is_repeat,
 		  struct event *event, const struct site **site);
+/* Reads a thread's name from /proc, for one whose birth no record tells of. */
+void decoder_learn_name(struct decoder *decoder, pid_t tid);
 void decoder_release(struct decoder *decoder);

@@ -15,7 +15,7 @@ enum piece_kind {
 	PIECE_KIND_COUNT,
 };
 
-#define HEAD_SIZE 64
+#define HEAD_SIZE 48
 #define NEAR_SIZE 1088
 #define FAR_SIZE 3024 /* a record holds 3072 bytes */
 

@@ -15,7 +15,7 @@
 #define MAX_ARRAY_LENGTH 64
 #define WORD ((uint32_t)sizeof(uint64_t))
 
-_Static_assert(HEAD_SIZE == 8 * WORD, "the type of a head");
+_Static_assert(HEAD_SIZE == 6 * WORD, "the type of a head");
 
 static const struct {
 	char letter;
@@ -24,7 +24,7 @@ static const struct {
 } classes[FIELD_CLASS_COUNT] = {
 	[FIELD_8] = { 'b', 1, "x8" },	     [FIELD_16] = { 'h', 2, "x16" },
 	[FIELD_32] = { 'w', 4, "x32" },	     [FIELD_64] = { 'q', 8, "x64" },
-	[FIELD_WITNESS] = { 'r', 8, "x64" }, [FIELD_HEAD] = { 'a', HEAD_SIZE, "x64[8]" },
+	[FIELD_WITNESS] = { 'r', 8, "x64" }, [FIELD_HEAD] = { 'a', HEAD_SIZE, "x64[6]" },
 };
 
 /* Nothing can fill an array for free. */
@@ -101,7 +101,6 @@ static void write_hit(const struct record_format *format, const struct site_fetc
 				      i < fetch->fields[class].count ? fetch->fields[class].items[i]
 								     : "\\0",
 				      classes[class].type);
-	buffer_add_text(out, "name=$comm:string");
 }
 
 /* The kernel packs fields, so these arrays read as one. */
@@ -166,7 +165,7 @@ static bool locate_all(struct tep_event *event, struct record_format *format)
 					      &format->fields[class][i]);
 		}
 	}
-	return is_complete && locate(event, "name", sizeof(uint32_t), format, &format->comm);
+	return is_complete;
 }
 
 bool formats_parse(struct record_format *format, struct buffer *text)

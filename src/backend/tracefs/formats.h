@@ -21,7 +21,7 @@ struct record_format {
 
 	/* Offsets in a record. The thread is at `pc`; `site` is where the site is in its memory. */
 	uint16_t fields[FIELD_CLASS_COUNT][MAX_FIELDS_OF_A_CLASS];
-	uint16_t pc, site, line, comm, tail;
+	uint16_t pc, site, line, tail;
 	uint32_t fixed_size;
 };
 
@@ -81,7 +81,7 @@ static inline uint32_t tail_size(enum piece_kind kind)
 
 /* The start of a near tail that is fetched byte by byte: aarch64 gives up on a word too early. */
 #ifdef __aarch64__
-#define BYTEWISE_SIZE HEAD_SIZE
+#define BYTEWISE_SIZE 64
 #else
 #define BYTEWISE_SIZE 0
 #endif

@@ -12,6 +12,7 @@
 #define DEFAULT_BYTES (32 << 20)
 #define LEAST_DEFAULT_FOR_A_CPU (1 << 20)
 #define LEAST_FOR_A_CPU (16 << 10) /* holds the largest record */
+#define SHARE_OF_TASKS 16
 #define MOST_BEFORE_A_WAKEUP (1 << 20)
 
 void samples_prepare(struct perf_event_attr *attr)
@@ -31,7 +32,7 @@ static size_t size_for_a_cpu(size_t bytes, size_t cpu_count)
 }
 
 /* The buffer belongs to an idle event of sdtrace's own, which no exit of a target hangs up. */
-static int open_buffer(struct samples *samples, int cpu, size_t size)
+static int open_buffer(struct samples *samples, int cpu, size_t size, bool is_for_tasks)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -41,7 +42,9 @@ static int open_buffer(struct samples *samples, int cpu, size_t size)
 		.wakeup_watermark =
 			size / 4 < MOST_BEFORE_A_WAKEUP ? size / 4 : MOST_BEFORE_A_WAKEUP,
 	};
-	struct cpu_samples buffer = { .cpu = cpu, .mapped_size = getpagesize() + size };
+	struct cpu_samples buffer = { .cpu = cpu,
+				      .is_for_tasks = is_for_tasks,
+				      .mapped_size = getpagesize() + size };
 	int code;
 
 	samples_prepare(&attr);
@@ -66,7 +69,10 @@ int samples_open(struct samples *samples, size_t bytes, struct error *err)
 
 	for (size_t size = size_for_a_cpu(bytes, cpu_count);; size /= 2) {
 		for (int cpu = 0; cpu < cpu_count && !result; cpu++)
-			result = open_buffer(samples, cpu, size);
+			result = open_buffer(samples, cpu, size, false)
+					 ?: open_buffer(samples, cpu,
+							size_for_a_cpu(size / SHARE_OF_TASKS, 1),
+							true);
 		if (result != -ENOMEM || bytes || size <= size_for_a_cpu(1, cpu_count))
 			break;
 		samples_close(samples);
@@ -101,12 +107,12 @@ static void refill(struct cpu_samples *cpu)
 	perf_buffer_take(cpu->page, &cpu->queue);
 }
 
-static const struct perf_event_header *next_record(const struct cpu_samples *cpu)
+static struct perf_event_header *next_record(const struct cpu_samples *cpu)
 {
-	return (const void *)(cpu->queue.data + cpu->next);
+	return (void *)(cpu->queue.data + cpu->next);
 }
 
-/* A record without a time keeps that of the one before it. */
+/* A record without a time keeps that of the one before it. Those of tasks end with theirs. */
 static bool is_due(struct cpu_samples *cpu, uint64_t until_ns)
 {
 	const struct perf_event_header *record;
@@ -116,8 +122,8 @@ static bool is_due(struct cpu_samples *cpu, uint64_t until_ns)
 	record = next_record(cpu);
 	if (record->type == PERF_RECORD_SAMPLE)
 		cpu->next_time_ns = ((const struct sample_record *)record)->time_ns;
-	else if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT)
-		cpu->next_time_ns = ((const struct task_record *)record)->time_ns;
+	else if (cpu->is_for_tasks)
+		cpu->next_time_ns = ((const uint64_t *)record)[record->size / sizeof(uint64_t) - 1];
 	else if (record->type == PERF_RECORD_LOST)
 		cpu->next_time_ns = ((const struct lost_record *)record)->time_ns;
 	return cpu->next_time_ns <= until_ns;
@@ -182,9 +188,11 @@ int samples_drain(struct samples *samples, uint64_t until_ns, record_handler han
 		sift_down(samples, i);
 	while (samples->heap.count && !result) {
 		struct cpu_samples *cpu = samples->heap.items[0];
-		const struct perf_event_header *record = next_record(cpu);
+		struct perf_event_header *record = next_record(cpu);
 
 		cpu->next += record->size;
+		if (record->type == PERF_RECORD_LOST && cpu->is_for_tasks)
+			record->type = RECORD_TASKS_LOST;
 		if (record->type == PERF_RECORD_EXIT)
 			forget_thread(samples, ((const struct task_record *)record)->tid);
 		result = handle(context, record,

@@ -1,4 +1,4 @@
-/* A perf buffer for each CPU, read as one stream in the order of time. */
+/* Two perf buffers for each CPU, read as one stream in the order of time. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -51,8 +51,18 @@ struct task_record {
 	uint64_t time_ns;
 };
 
+struct comm_record {
+	struct perf_event_header header;
+	uint32_t pid, tid;
+	char name[]; /* then the time */
+};
+
+/* Stands for PERF_RECORD_LOST in a buffer for tasks. */
+#define RECORD_TASKS_LOST UINT32_MAX
+
 struct cpu_samples {
 	int cpu, fd;
+	bool is_for_tasks; /* so that a flood of hits loses no news of threads */
 	struct perf_event_mmap_page *page;
 	size_t mapped_size;
 	struct buffer queue; /* taken from the kernel, and waiting for its turn */

@@ -198,6 +198,23 @@ static bool has_descendants(void *context)
 	return arming_has_threads(&((struct tracefs *)context)->arming);
 }
 
+/* Once the records of tasks are on, and before any hit counts. */
+static void learn_names(struct tracefs *tracefs)
+{
+	struct pids pids = { 0 }, tids = { 0 };
+
+	if (tracefs->arming.scope.pid)
+		scope_list_processes(&tracefs->arming.scope, &pids);
+	else
+		process_list_all(&pids);
+	vec_for_each(pid, &pids)
+		process_list_threads(*pid, &tids);
+	vec_for_each(tid, &tids)
+		decoder_learn_name(&tracefs->decoder, *tid);
+	vec_free(&tids);
+	vec_free(&pids);
+}
+
 static int attach(struct tracefs *tracefs, struct error *err)
 {
 	int result = samples_open(&tracefs->samples, tracefs->options.buffer_bytes, err);
@@ -209,6 +226,8 @@ static int attach(struct tracefs *tracefs, struct error *err)
 		result = result ?: loop_guard_file(tracefs->loop, fetch->site->image, true, err);
 	if (!result)
 		result = arming_start(&tracefs->arming, err);
+	if (!result && !tracefs->arming.scope.target->command)
+		learn_names(tracefs);
 	if (!result)
 		result = doorman_start(&tracefs->doorman, err);
 	if (!result)

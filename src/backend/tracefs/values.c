@@ -22,18 +22,6 @@ static uint64_t load_register(const struct raw_record *record, struct field fiel
 				: 0;
 }
 
-/* A string's field holds its size with the NUL, and where it is. */
-static struct value load_comm(const struct raw_record *record)
-{
-	uint32_t place = record_load(record, record->format->comm, sizeof(place));
-	uint32_t size = place >> 16, start = place & UINT16_MAX;
-	const char *bytes = (const char *)record->bytes + start;
-
-	if (!size || start + size > record->size)
-		return failed(UNREADABLE);
-	return (struct value){ VALUE_STRING, .bytes = bytes, .length = strnlen(bytes, size - 1) };
-}
-
 /* In 64 bits, as the kernel computes an address. */
 static uint64_t compute_sum(const struct raw_record *record, const struct number_fetch *number)
 {
@@ -208,7 +196,6 @@ void values_decode(struct values *values, const struct raw_hit *hit, struct even
 {
 	const struct site_fetch *fetch = hit->record.line->fetch;
 
-	event->comm = load_comm(&hit->record);
 	event->task = load_register(&hit->record, fetch->task);
 	for (size_t i = 0; i < fetch->count; i++)
 		values->items[i] = read_argument(values, hit, i);

@@ -20,7 +20,7 @@ struct raw_hit {
 };
 
 /*
- * Fills in the event's comm, task and values, which last until the next call and may point into the
+ * Fills in the event's task and values, which last until the next call and may point into the
  * record. A `sym` gets only its address.
  */
 void values_decode(struct values *values, const struct raw_hit *hit, struct event *event);
