@@ -148,7 +148,8 @@ static int open_in_thread(void *context, pid_t tid, struct error *err)
 		result = open_faults(arming, tid);
 	result = explain(result, arming->formats->all.items, err);
 	for (size_t i = arming->formats->all.count; !result && i-- > 0;)
-		result = open_format(arming, i, tid, err);
+		if (!arming->armed[i].is_off)
+			result = open_format(arming, i, tid, err);
 	return result;
 }
 
@@ -185,6 +186,13 @@ static void switch_events(const struct descriptors *fds, unsigned long request)
 			ioctl(*fd, request, 0);
 }
 
+static void enable_all(const struct arming *arming)
+{
+	switch_events(&arming->witnesses, PERF_EVENT_IOC_ENABLE);
+	for (size_t i = arming->formats->all.count; i-- > 0;)
+		switch_events(&arming->armed[i].samplers, PERF_EVENT_IOC_ENABLE);
+}
+
 static int open_in_target(struct arming *arming, struct error *err)
 {
 	int result = 0;
@@ -207,12 +215,21 @@ int arming_start(struct arming *arming, struct error *err)
 	arming->scope.is_held = arming->scope.target->command;
 	result = arming->scope.pid ? open_in_target(arming, err)
 				   : open_in_thread(arming, EVERY_PROCESS, err);
-	if (!result && !arming->scope.is_held) {
-		switch_events(&arming->witnesses, PERF_EVENT_IOC_ENABLE);
-		for (size_t i = arming->formats->all.count; i-- > 0;)
-			switch_events(&arming->armed[i].samplers, PERF_EVENT_IOC_ENABLE);
-	}
+	if (!result && !arming->scope.is_held)
+		enable_all(arming);
 	arming->scope.is_held = false;
+	return result;
+}
+
+int arming_readmit(struct arming *arming, pid_t pid, struct error *err)
+{
+	struct target_options target = { .no_follow = arming->scope.target->no_follow };
+	struct table seen = { 0 };
+	int result = heirs_open(&(struct scope){ .target = &target, .pid = pid }, &seen,
+				open_in_thread, arming, err);
+
+	enable_all(arming);
+	table_free(&seen);
 	return result;
 }
 
@@ -262,12 +279,10 @@ static bool is_first_thread(const struct arming *arming, pid_t tid)
 
 void arming_note_task(struct arming *arming, const struct task_record *record)
 {
-	bool is_followed = !arming->scope.target->no_follow || record->pid == record->parent_pid;
-
 	if (record->header.type == PERF_RECORD_EXIT)
 		arming->has_risky_exit |= arming->safety == PROBES_ARE_AT_RISK ||
 					  record->time_ns <= arming->risk_ended_ns;
-	else if (arming->safety == PROBES_NEED_WATCHING && is_followed &&
+	else if (arming->safety == PROBES_NEED_WATCHING &&
 		 !is_first_thread(arming, (pid_t)record->parent_tid))
 		arming->safety = PROBES_ARE_AT_RISK;
 }

@@ -46,6 +46,9 @@ int arming_update(struct arming *arming, struct error *err);
 void arming_drop(struct arming *arming, size_t format, struct descriptors *fds);
 int arming_restore(struct arming *arming, size_t format, struct error *err);
 
+/* Opens the events anew in a process that has lost them, and in its descendants. */
+int arming_readmit(struct arming *arming, pid_t pid, struct error *err);
+
 /* Whether any thread that has the events still runs. */
 bool arming_has_threads(const struct arming *arming);
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "backend/tracefs/doorman.h"
+#include "backend/tracefs/leavers.h"
 #include "backend/tracefs/thrift.h"
 #include "base/clock.h"
 
@@ -21,6 +22,7 @@ struct tracefs {
 	struct decoder decoder;
 	struct thrift thrift;
 	struct doorman doorman;
+	struct leavers leavers;
 	const struct tracefs_client *client;
 	pid_t own_pid;
 
@@ -111,6 +113,7 @@ void tracefs_free(struct tracefs *tracefs)
 	if (!tracefs)
 		return;
 	detach(tracefs);
+	leavers_release(&tracefs->leavers);
 	decoder_release(&tracefs->decoder);
 	samples_close(&tracefs->samples);
 	loop_free(tracefs->loop);
@@ -134,12 +137,18 @@ static int take_record(void *context, const struct perf_event_header *record, bo
 		       struct error *err)
 {
 	struct tracefs *tracefs = context;
+	const struct task_record *task = (const struct task_record *)record;
 	const struct site *site;
 	struct event event;
 	int result = 0;
 
+	if (record->type == PERF_RECORD_FORK && task->pid != task->parent_pid &&
+	    tracefs->arming.scope.target->no_follow)
+		return 0;
 	if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT)
-		arming_note_task(&tracefs->arming, (const struct task_record *)record);
+		arming_note_task(&tracefs->arming, task);
+	if (tracefs->arming.scope.pid)
+		leavers_note(&tracefs->leavers, record);
 	if (!decoder_take(&tracefs->decoder, record, is_repeat, &event, &site))
 		result =
 			error_set(err, EPROTO,
@@ -175,36 +184,13 @@ static int update_doorman(struct tracefs *tracefs, struct error *err)
 			      err);
 }
 
-static int on_poll(void *context, struct error *err)
-{
-	struct tracefs *tracefs = context;
-	uint64_t gaps = tracefs->decoder.gaps;
-	int result = samples_drain(&tracefs->samples, clock_now() - SETTLING_NS, take_record,
-				   tracefs, err);
-
-	if (gaps != tracefs->decoder.gaps)
-		estimate_lost(tracefs);
-	if (!result)
-		result = arming_update(&tracefs->arming, err);
-	if (!result)
-		result = thrift_update(&tracefs->thrift, err);
-	if (!result)
-		result = update_doorman(tracefs, err);
-	return result ? result : tracefs->client->flush(tracefs->client->context, err);
-}
-
-static bool has_descendants(void *context)
-{
-	return arming_has_threads(&((struct tracefs *)context)->arming);
-}
-
-/* Once the records of tasks are on, and before any hit counts. */
-static void learn_names(struct tracefs *tracefs)
+/* Of a process and its descendants, or of all for 0, once their records of tasks are on. */
+static void learn_names(struct tracefs *tracefs, pid_t root)
 {
 	struct pids pids = { 0 }, tids = { 0 };
 
-	if (tracefs->arming.scope.pid)
-		scope_list_processes(&tracefs->arming.scope, &pids);
+	if (root)
+		process_list_tree(root, &pids);
 	else
 		process_list_all(&pids);
 	vec_for_each(pid, &pids)
@@ -213,6 +199,47 @@ static void learn_names(struct tracefs *tracefs)
 		decoder_learn_name(&tracefs->decoder, *tid);
 	vec_free(&tids);
 	vec_free(&pids);
+}
+
+static int readmit_leavers(struct tracefs *tracefs, uint64_t until_ns, struct error *err)
+{
+	struct pids pids = { 0 };
+	int result = 0;
+
+	leavers_find(&tracefs->leavers, until_ns, &pids);
+	for (size_t i = 0; i < pids.count && !result; i++) {
+		result = arming_readmit(&tracefs->arming, pids.items[i], err);
+		learn_names(tracefs, pids.items[i]);
+		notice("process %d ran a privileged program; its first hits may be missing, which "
+		       "--backend bpf avoids",
+		       pids.items[i]);
+	}
+	vec_free(&pids);
+	return result;
+}
+
+static int on_poll(void *context, struct error *err)
+{
+	struct tracefs *tracefs = context;
+	uint64_t gaps = tracefs->decoder.gaps, until_ns = clock_now() - SETTLING_NS;
+	int result = samples_drain(&tracefs->samples, until_ns, take_record, tracefs, err);
+
+	if (gaps != tracefs->decoder.gaps)
+		estimate_lost(tracefs);
+	if (!result)
+		result = arming_update(&tracefs->arming, err);
+	if (!result)
+		result = thrift_update(&tracefs->thrift, err);
+	if (!result)
+		result = readmit_leavers(tracefs, until_ns, err);
+	if (!result)
+		result = update_doorman(tracefs, err);
+	return result ? result : tracefs->client->flush(tracefs->client->context, err);
+}
+
+static bool has_descendants(void *context)
+{
+	return arming_has_threads(&((struct tracefs *)context)->arming);
 }
 
 static int attach(struct tracefs *tracefs, struct error *err)
@@ -227,7 +254,7 @@ static int attach(struct tracefs *tracefs, struct error *err)
 	if (!result)
 		result = arming_start(&tracefs->arming, err);
 	if (!result && !tracefs->arming.scope.target->command)
-		learn_names(tracefs);
+		learn_names(tracefs, tracefs->arming.scope.pid);
 	if (!result)
 		result = doorman_start(&tracefs->doorman, err);
 	if (!result)
