@@ -1,4 +1,4 @@
-"""Guarded probes in files that lld linked, whose semaphores the kernel raises in the wrong place."""
+"""Guarded probes in lld's files, whose semaphores the kernel raises in the wrong place."""
 
 import signal
 from pathlib import Path
