@@ -31,7 +31,7 @@ TRACERS = {
 }
 SCRIPT = """{probe} {{ @hits = count(); @[pid, ustack, usym(reg("ip"))] = count(); }}
     interval:ms:500 {{ print(@); clear(@); }}  END {{ clear(@); }}"""
-SLACK_KB = 2048  # buffers grow to the largest burst
+SLACK_KB = 2048  # buffers grow to the largest burst, and exited processes go in batches
 
 
 def start_tracer(t, args, actor, pid):
@@ -70,9 +70,9 @@ def test_soak(t):
         shell.send(f"<{len(samples)}>\n").wait_for(f"<{len(samples)}>")
         samples.append({name: usage(tracer) for name, tracer in tracers.items()})
 
-    grown = []
+    warm, grown = len(samples) // 4, []
     for name, tracer in tracers.items():
-        early = least(sample[name] for sample in samples[6:12])
+        early = least(sample[name] for sample in samples[warm:warm + 6])
         late = least(sample[name] for sample in samples[-6:])
         print(f"{name}: (KB, mappings, descriptors) went from {early} to {late}")
         check_accounting(name, tracer.stop(signal.SIGINT), len(samples) * HITS_PER_TURN)
