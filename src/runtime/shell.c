@@ -101,8 +101,8 @@ static bool may_be_shell(const char *text, const char *at)
 {
 	if (is_one_of(at, " sh bash dash ksh zsh ash csh tcsh fish "))
 		return at > text + strcspn(text, WORD_ENDS) ||
-		       !(isalpha((unsigned char)next_word_start(at)) || next_word_start(at) == '/' ||
-			 next_word_start(at) == '.');
+		       !(isalpha((unsigned char)next_word_start(at)) ||
+			 next_word_start(at) == '/' || next_word_start(at) == '.');
 	if (is_one_of(at, " eval let trap ssh su runuser watch parallel flock tmux screen "))
 		return true;
 	return is_command_name(text, at) &&
@@ -147,7 +147,7 @@ static struct position find_position(const char *text)
 		    context != IN_DOUBLE_QUOTES && starts_name(text, at))
 			position.has_met_shell |= may_be_shell(text, at);
 		if (context != IN_SINGLE_QUOTES)
-			position.has_met_shell |= computes_with_variables(at);
+			position.has_met_shell |= computes_with_variables(at + (*at == '$'));
 		if (*at == (char)context) {
 			position.depth--;
 		} else if (context == IN_SINGLE_QUOTES) {

@@ -55,7 +55,7 @@ TEST(syntax)
 		{ "#define F(a, b) a\nBEGIN { F(1) }", "F is defined with 2 parameters" },
 		{ "config = { max_stlen = 1 }",
 		  "1:12: unknown setting max_stlen; did you mean max_strlen?" },
-		{ "config = { stack_mode = fancy }", "bpftrace, perf or raw" },
+		{ "config = { stack_mode = fancy }", "bpftrace, perf, raw or build_id" },
 		{ "config = { max_strlen = 0 }", "a number from 1" },
 		{ "struct a { foo_t x; }", "1:12: unknown type foo_t" },
 		{ "struct a { struct a self; }", "the size of struct a is not known" },
