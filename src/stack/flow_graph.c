@@ -6,6 +6,7 @@
 
 /* How many instructions into a function its frame is looked for. */
 #define PROLOGUE_REACH 12
+#define MOST_PADDING 64 /* instructions inside a function */
 /* Through how many wrappers a function that never returns is seen. */
 #define DEAD_END_DEPTH 3
 /* Constants among the code seldom pass for more instructions in a row than this. */
@@ -25,7 +26,7 @@ struct flow_node *flow_node_at(const struct flow_graph *graph, uint64_t address)
 
 struct flow_node *flow_node_after(const struct flow_graph *graph, struct flow_node *node)
 {
-	while (node++ != vec_last(&graph->nodes))
+	for (int count = 0; count < MOST_PADDING && node++ != vec_last(&graph->nodes); count++)
 		if (!node->instruction.is_padding || node->start)
 			return node;
 	return NULL;

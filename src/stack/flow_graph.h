@@ -37,7 +37,7 @@ void flow_graph_free(struct flow_graph *graph);
 /* NULL unless an instruction starts there. */
 struct flow_node *flow_node_at(const struct flow_graph *graph, uint64_t address);
 
-/* The next that is not padding, or NULL. */
+/* The next that is not padding, or NULL if none is near. */
 struct flow_node *flow_node_after(const struct flow_graph *graph, struct flow_node *node);
 
 /* Whether its target shows no way back, or a call of it ends a function somewhere. */

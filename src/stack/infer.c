@@ -10,7 +10,7 @@
 #include "stack/flow.h"
 
 #define FUNCTION_ALIGNMENT 16
-/* Following code takes about 15 bytes of memory for each of its own, and time. */
+/* Following code takes about 20 bytes of memory for each of its own, and time. */
 #define MOST_FOLLOWED_BYTES (16 << 20)
 #define MOST_TRAMPOLINES 16 /* in one gap */
 #define PLT_ENTRY_BYTES 16

@@ -269,8 +269,8 @@ static void find_goexit(struct builder *builder)
 	vec_for_each(symbol, &symbols)
 		if (!strcmp(symbol->name, "runtime.goexit") ||
 		    !strcmp(symbol->name, "runtime.goexit.abi0"))
-			builder->outermost =
-				(struct code_gap){ symbol->address, symbol->address + symbol->size };
+			builder->outermost = (struct code_gap){ symbol->address,
+								symbol->address + symbol->size };
 }
 
 static bool can_unwind(const struct image *image)
