@@ -123,7 +123,8 @@ static bool take_published(const struct image *image, uint64_t runtime,
 
 /*
  * Frames can be read without it, only more slowly. 3.12's is lost when the file is stripped. Later
- * ones are not published, but start at 1 in the main interpreter, with which _PyRuntime ends.
+ * ones are not published, but the file has their first value, in the interpreter that ends
+ * _PyRuntime.
  */
 static int32_t find_code_counter(struct image *image, const struct symbol *runtime,
 				 const struct python_layout *layout)
@@ -135,8 +136,10 @@ static int32_t find_code_counter(struct image *image, const struct symbol *runti
 
 	if (own)
 		return (int32_t)(own->address - runtime->address);
-	return word_at(image, first_interpreter + layout->code_counter) == 1 ? layout->code_counter
-									     : 0;
+	return word_at(image, first_interpreter + layout->code_counter) ==
+			       FIRST_CODE_NUMBER(layout->minor)
+		       ? layout->code_counter
+		       : 0;
 }
 
 static int refuse(const struct image *image, const char *kind, struct error *err)

@@ -14,6 +14,8 @@ enum python_published {
 	PUBLISHED_INTERPRETER_THREADS = 72,
 };
 
+#define FIRST_CODE_NUMBER(minor) ((minor) < 14 ? 1U : 2U)
+
 struct python_version {
 	struct python_layout layout;
 	uint16_t published_thread_id; /* or 0 if it publishes nothing */

@@ -6,6 +6,7 @@
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
 #if PY_MINOR_VERSION >= 14
+#include <internal/pycore_function.h>
 #include <internal/pycore_interpframe.h>
 #elif PY_MINOR_VERSION >= 11
 #include <internal/pycore_frame.h>
@@ -98,6 +99,7 @@ static void check_frame(const struct python_layout *layout)
 #endif
 #if PY_MINOR_VERSION >= 14
 	CONSTANT(PYTHON_OWNED_BY_LOOP, FRAME_OWNED_BY_INTERPRETER);
+	CONSTANT(FIRST_CODE_NUMBER(PY_MINOR_VERSION), FUNC_VERSION_FIRST_VALID);
 	CONSTANT(PYTHON_REFERENCE_TAGS & Py_TAG_BITS, Py_TAG_BITS);
 #elif PY_MINOR_VERSION >= 12
 	CONSTANT(PYTHON_OWNED_BY_LOOP, FRAME_OWNED_BY_CSTACK);
