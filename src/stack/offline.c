@@ -20,6 +20,7 @@ struct offline {
 	int refusal;
 	struct error why_refused;
 	struct stack_words walked;
+	struct walk_memo memo;
 	struct arena arena;
 };
 
@@ -173,7 +174,7 @@ int offline_unwind(struct offline *offline, const void *sample, size_t size,
 	struct stack_words *walked = &offline->walked;
 
 	*stack = NULL;
-	if (!sample_walk(offline->catalog, sample, size, walked))
+	if (!sample_walk_again(offline->catalog, sample, size, &offline->memo, walked))
 		return error_set(
 			err, EBADMSG,
 			"the recording is damaged: a raw stack is malformed; record again");

@@ -14,6 +14,7 @@ struct walker {
 	struct catalog *catalog;
 	const struct unwind_table *table; /* being searched */
 	struct stack_words *out;
+	struct walk_memo *memo; /* or NULL */
 };
 
 #include "bpf/unwind_step.h"
@@ -30,7 +31,7 @@ static uint64_t find_sampled(const struct walker *walker, uint64_t address)
 	return SAMPLE_NO_POINTER;
 }
 
-UNWIND_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address, uint64_t *value)
+UNWIND_INLINE enum walk_end read_word(struct walker *walker, uint64_t address, uint64_t *value)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(walker->ranges); i++) {
 		const struct stack_range *range = &walker->ranges[i];
@@ -54,6 +55,18 @@ UNWIND_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address,
 	return WALK_PAST_SAMPLE;
 }
 
+UNWIND_INLINE enum walk_end walker_read(struct walker *walker, uint64_t address, uint64_t *value)
+{
+	enum walk_end end = read_word(walker, address, value);
+	struct walk_memo *memo = walker->memo;
+
+	if (memo && (end || memo->read_count == MOST_REMEMBERED_READS))
+		memo->is_whole = false;
+	else if (memo)
+		memo->reads[memo->read_count++] = (struct sampled_word){ address, *value };
+	return end;
+}
+
 UNWIND_INLINE enum walk_end walker_locate(struct walker *walker, uint64_t address,
 					  uint64_t *to_frame)
 {
@@ -73,7 +86,13 @@ UNWIND_INLINE uint64_t *walker_rule_cache(struct walker *walker)
 
 UNWIND_INLINE const struct unwind_rule *walker_rule(struct walker *walker, uint32_t number)
 {
-	return &walker->catalog->rules.rules.items[number];
+	const struct unwind_rule *rule = &walker->catalog->rules.rules.items[number];
+
+	if (walker->memo && rule->kind != RULE_END) {
+		walker->memo->used_fp |= rule->kind != RULE_FROM_SP;
+		walker->memo->used_registers |= !rule->is_common;
+	}
+	return rule;
 }
 
 UNWIND_INLINE uint32_t walker_table_word(struct walker *walker, uint32_t position)
@@ -157,7 +176,44 @@ static bool read_tail(struct walker *walker, const struct stack_sample *sample,
 	return !cursor->failed;
 }
 
-bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct stack_words *out)
+#define SAME_MEMBERS(a, b, first, next) \
+	(!memcmp(&(a)->first, &(b)->first, (const char *)&(a)->next - (const char *)&(a)->first))
+
+static bool is_remembered(struct walker *walker, const struct stack_sample *sample)
+{
+	const struct walk_memo *memo = walker->memo;
+	const struct unwind_state *now = &sample->state, *then = &memo->sample.state;
+
+	if (!memo->is_whole || !SAME_MEMBERS(sample, &memo->sample, word_count, state.kept) ||
+	    !SAME_MEMBERS(now, then, address_mask, registers) ||
+	    (memo->used_fp && now->kept[KEPT_FP] != then->kept[KEPT_FP]) ||
+	    (memo->used_registers && memcmp(now, then, sizeof(*now)) != 0) ||
+	    memcmp(walker->regions, memo->regions, walker->region_count * sizeof(*memo->regions)) !=
+		    0)
+		return false;
+	for (size_t i = 0; i < memo->read_count; i++) {
+		uint64_t value;
+
+		if (read_word(walker, memo->reads[i].address, &value) ||
+		    value != memo->reads[i].value)
+			return false;
+	}
+	return true;
+}
+
+static void start_memo(struct walker *walker, const struct stack_sample *sample)
+{
+	struct walk_memo *memo = walker->memo;
+
+	memo->is_whole = !sample->state.hidden_return_count;
+	memo->used_fp = memo->used_registers = false;
+	memo->sample = *sample;
+	memo->read_count = 0;
+	memcpy(memo->regions, walker->regions, walker->region_count * sizeof(*memo->regions));
+}
+
+bool sample_walk_again(struct catalog *catalog, const void *bytes, size_t size,
+		       struct walk_memo *memo, struct stack_words *out)
 {
 	struct cursor cursor = cursor_over(bytes, size, false);
 	struct stack_sample sample;
@@ -168,18 +224,30 @@ bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct
 		return false;
 	walker.catalog = catalog;
 	walker.out = out;
+	walker.memo = memo;
+	if (!sample.failure && !read_tail(&walker, &sample, &cursor))
+		return false;
+	if (memo && !sample.failure && is_remembered(&walker, &sample))
+		return true;
 	out->count = 1;
 	out->words[0] = sample.failure;
+	if (memo)
+		memo->is_whole = false;
 	if (sample.failure)
 		return true;
-	if (!read_tail(&walker, &sample, &cursor))
-		return false;
+	if (memo)
+		start_memo(&walker, &sample);
 	do
 		end = unwind_frame(&walker);
 	while (!end);
 	out->words[0] = end;
 	out->sps[out->count] = out->sps[out->count + 1] = walker.state.sp;
 	return true;
+}
+
+bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct stack_words *out)
+{
+	return sample_walk_again(catalog, bytes, size, NULL, out);
 }
 
 uint32_t sample_generated_id(const struct catalog *catalog, const void *bytes, size_t size)

@@ -23,5 +23,20 @@ struct finished_walk {
 /* False if the bytes are no sample. They may have any alignment. */
 bool sample_walk(struct catalog *catalog, const void *bytes, size_t size, struct stack_words *out);
 
+#define MOST_REMEMBERED_READS 256
+
+/* All that the last walk of a raw sample depended on. Zeroed is ready for use. */
+struct walk_memo {
+	bool is_whole, used_fp, used_registers;
+	struct stack_sample sample;
+	struct code_region regions[MAX_CODE_REGIONS];
+	struct sampled_word reads[MOST_REMEMBERED_READS];
+	size_t read_count;
+};
+
+/* As sample_walk(), but leaves `out` as it is if the walk would be the last one again. */
+bool sample_walk_again(struct catalog *catalog, const void *bytes, size_t size,
+		       struct walk_memo *memo, struct stack_words *out);
+
 /* The id of the code with a perf map among a raw sample's regions, or 0. */
 uint32_t sample_generated_id(const struct catalog *catalog, const void *bytes, size_t size);

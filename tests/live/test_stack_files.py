@@ -290,6 +290,15 @@ def test_raw(t):
 
 
 @host_only
+def test_raw_stacks_that_differ_only_in_a_caller(t):
+    program = t.copy(BUSY)
+    t.sdtrace("record", "-o", "raw.sdt", "--stack=raw",
+              f"{program.parent}/{PROBED.name}:stack:busy", "--", program, 6, 0)
+    callers = [functions(event)[1] for event in t.sdtrace("report", "-f", "json", "raw.sdt").events]
+    assert callers in (3 * ["even", "odd"], 3 * ["odd", "even"])
+
+
+@host_only
 def test_raw_says_where_its_bytes_end(t):
     t.sdtrace(*record_raw(t.copy(SHAPES), "with_large_frame"))
     [event] = t.sdtrace("report", "-f", "json", "raw.sdt").events
