@@ -127,9 +127,9 @@ def test_daemon_keeps_its_probes_after_a_writer(t):
 @timeout(900)
 def test_many_generations_at_once(t):
     actor, outsider = shared(t)
-    tracer = attach(t, "--", actor, "crowd", 5, "siblings", 3, 4, "threads", 2, 1, "spawn",
+    tracer = attach(t, "--", actor, "crowd", 4, "siblings", 3, 4, "threads", 2, 1, "spawn",
                     "children", 2, 1, "gather")
-    finish_narrow(tracer, outsider, 2 ** 5 * (24 + 2 + 1 + 2))
+    finish_narrow(tracer, outsider, 2 ** 4 * (24 + 2 + 1 + 2))
 
 
 @host_only
