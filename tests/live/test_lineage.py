@@ -137,6 +137,9 @@ def test_many_sites_in_one_thread(t):
     actor, outsider = shared(t, LARGE)
     tracer = attach(t, "--", actor, "fire", 3, "state", "inside")
     tracer.wait_for(f"inside: {PROBED}")
+    descriptors = Path(f"/proc/{tracer.pid}/fdinfo").iterdir()
+    equal(any("uprobe_multi" in info.read_text() for info in descriptors),
+          "yes     separate perf contexts" in t.sdtrace("doctor").stdout, "it has a link")
     finish_narrow(tracer, outsider, 3)
 
 
