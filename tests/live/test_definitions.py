@@ -9,7 +9,6 @@ from harness import Program, cases, equal, full_only, guest_only, timeout
 
 MARKS = [guest_only]
 BACKENDS = ["bpf", "tracefs"]
-EVENTS = Path("/sys/kernel/tracing/uprobe_events")
 # Keeps copies of a process's perf events, which is what an exiting heir does for a moment.
 KEEPER = Program(name="keeper", text="""
 #include <stdio.h>
@@ -28,19 +27,25 @@ int main(int argc, char **argv) {
 """)
 
 
+def defined_sites():
+    return set(Path("/sys/kernel/tracing/uprobe_events").read_text().splitlines())
+
+
 @cases(BACKENDS)
 def test_event_in_use_keeps_all_its_sites(t, backend):
     actor = actor_for(t, "shared")
     target = start(t, actor, "state", "after")
+    earlier = defined_sites()
     tracer = t.start_attach("--backend", backend, "actor:*", "-p", target.pid)
-    defined = EVENTS.read_text()
+    defined = defined_sites() - earlier
     keeper = launch(t, t.copy(KEEPER), tracer.pid,
                     *(fd.name for fd in Path(f"/proc/{tracer.pid}/fd").iterdir()
                       if "perf_event" in os.readlink(fd)))
     keeper.wait_for("keeping")
     tracer.stop(signal.SIGKILL, -signal.SIGKILL)
     t.sdtrace("doctor", status=None)
-    equal(EVENTS.read_text(), defined)
+    assert len(defined) > 1
+    equal(defined_sites() - earlier, defined)
     keeper.send("\n")
     keeper.wait(0)
     equal(state_of(target, "after"), UNTOUCHED)
