@@ -138,7 +138,8 @@ bool code_frame_at(struct file_code *code, uint64_t address, int16_t *base, int6
 	code->has_cfi = true;
 	if (!code->cfi || dwarf_cfi_addrframe(code->cfi, address, &frame))
 		return false;
-	is_known = !dwarf_frame_cfa(frame, &rule, &count) && count;
+	is_known = !dwarf_frame_cfa(frame, &rule, &count) && count &&
+		   (int64_t)rule->number2 == (int32_t)rule->number2;
 	if (is_known) {
 		*base = count == 1 && rule->atom == DW_OP_bregx ? (int16_t)rule->number
 								: NO_REGISTER;

@@ -147,7 +147,7 @@ static struct operand locate(const struct arch *arch, Dwarf_Die *function, Dwarf
 		   at->atom < DW_OP_reg0 + arch->register_count - 1) {
 		operand.kind = OPERAND_VALUE;
 		operand.base = (int16_t)(at->atom - DW_OP_reg0);
-	} else if (at && at->atom == DW_OP_fbreg && (int64_t)at->number >= 0 && frame &&
+	} else if (at && at->atom == DW_OP_fbreg && at->number <= INT32_MAX && frame &&
 		   frame->atom == DW_OP_call_frame_cfa) {
 		operand.kind = OPERAND_MEMORY;
 		operand.base = arch->stack_pointer;
