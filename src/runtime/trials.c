@@ -8,10 +8,10 @@
 #define RESULT_WIDTH 11
 #define MOST_OUTPUT_KEPT (16 << 20)
 
-static void end_test(struct trials *trials, bool has_failed, struct buffer *out)
+static void end_trial(struct trials *trials, bool has_failed, struct buffer *out)
 {
 	trials->is_running = false;
-	vec_last(&trials->list)->result = has_failed;
+	vec_last(&trials->list)->has_failed = has_failed;
 	trials->failed += has_failed;
 	if (has_failed)
 		buffer_add(out, trials->output.data, trials->output.length);
@@ -23,18 +23,18 @@ void trials_take(struct trials *trials, const struct action_record *record, stru
 
 	if (record->action->kind == ACTION_TRIAL_BEGIN) {
 		if (trials->is_running)
-			end_test(trials, true, out);
-		vec_push(&trials->list, { record->action->text, 0 });
+			end_trial(trials, true, out);
+		vec_push(&trials->list, { .name = record->action->text });
+		trials->are_benchmarks = datum_bits(result);
 		trials->is_running = true;
 		trials->has_error = false;
 		trials->output.length = 0;
 	} else if (trials->is_running && record->action->kind == ACTION_TEST_END) {
-		end_test(trials, trials->has_error || result.is_unreadable || datum_bits(result),
-			 out);
+		end_trial(trials, trials->has_error || result.is_unreadable || datum_bits(result),
+			  out);
 	} else if (trials->is_running) {
-		trials->is_running = false;
-		trials->are_benchmarks = true;
-		vec_last(&trials->list)->result = (int64_t)datum_bits(result);
+		vec_last(&trials->list)->nanoseconds = (int64_t)datum_bits(result);
+		end_trial(trials, false, out);
 	}
 }
 
@@ -52,10 +52,12 @@ static void print_json(const struct trials *trials, struct buffer *out)
 	vec_for_each(trial, &trials->list) {
 		buffer_add_text(out, trial == trials->list.items ? "" : ", ");
 		escape_json_text(out, trial->name);
-		if (trials->are_benchmarks)
-			buffer_printf(out, ": %" PRId64, trial->result);
+		if (!trials->are_benchmarks)
+			buffer_add_text(out, trial->has_failed ? ": false" : ": true");
+		else if (trial->has_failed)
+			buffer_add_text(out, ": null");
 		else
-			buffer_add_text(out, trial->result ? ": false" : ": true");
+			buffer_printf(out, ": %" PRId64, trial->nanoseconds);
 	}
 	buffer_add_text(out, "}}\n");
 }
@@ -83,11 +85,11 @@ static void print_table(const struct trials *trials, struct buffer *out)
 	print_rule(width, out);
 	vec_for_each(trial, &trials->list) {
 		buffer_printf(out, "| %-*s | ", width, trial->name);
-		if (trials->are_benchmarks)
-			buffer_printf(out, "%-*" PRId64 " |\n", RESULT_WIDTH, trial->result);
+		if (trials->are_benchmarks && !trial->has_failed)
+			buffer_printf(out, "%-*" PRId64 " |\n", RESULT_WIDTH, trial->nanoseconds);
 		else
 			buffer_printf(out, "%-*s |\n", RESULT_WIDTH,
-				      trial->result ? "failed" : "passed");
+				      trial->has_failed ? "failed" : "passed");
 	}
 	print_rule(width, out);
 }
@@ -95,7 +97,7 @@ static void print_table(const struct trials *trials, struct buffer *out)
 void trials_print(struct trials *trials, bool is_json, struct buffer *out)
 {
 	if (trials->is_running)
-		end_test(trials, true, out);
+		end_trial(trials, true, out);
 	if (trials->list.count)
 		(is_json ? print_json : print_table)(trials, out);
 }

@@ -1,5 +1,4 @@
-/* The results of --test and --bench. What a trial prints is shown only if it is a test that fails.
- */
+/* The results of --test and --bench. What a trial prints is shown only if it fails. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,7 +7,8 @@
 struct trials {
 	VEC(struct trial {
 		const char *name;
-		int64_t result; /* a test's status, or a benchmark's nanoseconds */
+		bool has_failed; /* a benchmark has if it never told its time */
+		int64_t nanoseconds;
 	}) list;
 	bool is_running, has_error;
 	struct buffer output; /* of the one that is running */

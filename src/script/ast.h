@@ -236,9 +236,9 @@ enum action_kind {
 	ACTION_CLEAR,
 	ACTION_ZERO,
 	/* Of test:NAME and bench:NAME, with the name in `text` and one field. */
-	ACTION_TRIAL_BEGIN,
-	ACTION_TEST_END,  /* the status */
-	ACTION_BENCH_END, /* the nanoseconds of a round */
+	ACTION_TRIAL_BEGIN, /* whether it is a benchmark */
+	ACTION_TEST_END,    /* the status */
+	ACTION_BENCH_END,   /* the nanoseconds of a round */
 };
 
 struct action {

@@ -1,5 +1,4 @@
-/* The clauses of test:NAME and bench:NAME, which tell user space when they begin and how they end.
- */
+/* test:NAME and bench:NAME, which tell user space when they begin and how they end. */
 #include "script/builtins.h"
 
 #define BENCH_ROUNDS 100000
@@ -57,11 +56,12 @@ static struct node *check_rounds(struct checker *checker, const struct syntax_no
 
 struct node *check_trial(struct checker *checker, const struct syntax_node *body)
 {
-	struct node *zero = node_literal(checker, 0, false);
-	struct node *begin = report(checker, ACTION_TRIAL_BEGIN, zero);
-	struct node *work = checker->front->options.mode == SCRIPT_TESTS
-				    ? check_syntax(checker, body, false)
-				    : check_rounds(checker, body);
+	bool is_benchmark = checker->front->options.mode == SCRIPT_BENCHMARKS;
+	struct node *begin =
+		report(checker, ACTION_TRIAL_BEGIN, node_literal(checker, is_benchmark, false));
+	struct node *work =
+		is_benchmark ? check_rounds(checker, body) : check_syntax(checker, body, false);
+	struct node *end = end_trial(checker, node_literal(checker, 0, false));
 
-	return node_sequence(checker, CHILDREN(begin, work, end_trial(checker, zero)));
+	return node_sequence(checker, CHILDREN(begin, work, end));
 }

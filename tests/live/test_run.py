@@ -132,6 +132,9 @@ def test_benchmarks(t):
     result, rounds = run(t, script, "--bench", "-f", "json").records
     equal((result["type"], list(result["data"])), ("benchmark_result", ["short", "long"]))
     equal(rounds["data"], {"@rounds": 100001})
+    cut = "bench:cut { if (*(int64 *)8) { return; } }"
+    equal(run(t, cut, "--bench", "-f", "json", status=1).records[0],
+          {"type": "benchmark_result", "data": {"cut": None}})
 
 
 @cases(LINES)
