@@ -11,9 +11,8 @@
 #define LARGEST_PLAIN_BLOB 16
 /* How many clears of a map without keys may wait for user space. */
 #define PENDING_EPOCHS 4096
-/* A program can use only so many maps, and each with short keys has a second. */
+/* Each has a second map, which must not take the room that the script's own have in a program. */
 #define MAPS_WITH_SHORT_KEYS 12
-#define MOST_MAPS_BESIDE_THEM 40
 
 bool type_holds_blob(const struct type *type)
 {
@@ -68,7 +67,8 @@ static void add_hash_map(struct plan *plan, const struct map *map, const char *n
 
 static void shorten_key(struct plan *plan, const struct map *map, struct map_layout *laid)
 {
-	if (map->index >= MAPS_WITH_SHORT_KEYS || plan->script->maps.count > MOST_MAPS_BESIDE_THEM)
+	if (map->index >= MAPS_WITH_SHORT_KEYS ||
+	    plan->script->maps.count + map->index >= MAPS_IN_A_GROUP)
 		return;
 	laid->kept_key = short_key_type(map->key, &plan->layout->arena);
 	if (laid->kept_key == map->key)

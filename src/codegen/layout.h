@@ -18,6 +18,8 @@
 #include "codegen/results.h"
 
 #define DIGEST_SIZE 16
+/* So many maps fit in a program, whatever its routines need. */
+#define MAPS_IN_A_GROUP 40
 
 /* See lanes.h. */
 struct lanes {

@@ -19,7 +19,6 @@
 #define MAY_GOTO 0xe5
 #define MOST_FUNCTIONS 256
 #define MOST_MAPS 64
-#define MAPS_IN_A_GROUP 40
 
 #define LARGEST_SLOT (2 << 20)
 #define SCRATCH_BYTES (2 << 20)

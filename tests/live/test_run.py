@@ -482,6 +482,14 @@ def test_too_many_maps_on_one_probe(t, others):
 
 
 @host_only
+def test_40_maps_with_long_keys_fit_beside_a_stack(t):
+    counts = "".join(f"@m{n}[str(arg0)] = count(); " for n in range(39))
+    script = f"usdt::subject:text {{ {counts} @stacks[ustack] = count(); }}"
+    maps = run(t, script, "-f", "json", "--", t.copy(SUBJECT)).records
+    equal(len(maps), 40)
+
+
+@host_only
 def test_a_timer_fires_beside_an_idle_process(t):
     idle = t.start("sleep", "600")
     result = t.sdtrace("run", "-q", "-e", 'interval:ms:10 { print("tick"); exit(); }',
