@@ -74,8 +74,7 @@ ALWAYS_INLINE void open_list(struct python_walker *python)
 	search->thread = read_word(search->interpreter + python->layout.interpreter_threads);
 }
 
-/* Other threads may leave a list while it is searched; if its links did not agree, that is redone.
- */
+/* Other threads may leave a list meanwhile; if its links did not agree, it is searched again. */
 static long search_step(uint64_t round, struct python_walker **context)
 {
 	struct python_walker *python = *context;

@@ -58,7 +58,8 @@ static int run_command(int argc, char **argv)
 	return STATUS_USAGE;
 }
 
-/* Or a file of ours would get such a number, and text meant for it. To a COMMAND they stay closed.
+/*
+ * Or a file of ours would get such a number, and text meant for it. To a COMMAND they stay closed.
  */
 static void hold_closed_streams(void)
 {

@@ -167,8 +167,6 @@ void gen_pass_over(struct generator *g, const struct node *choice);
 
 /* operator.c */
 void gen_operator(struct generator *g, const struct node *node);
-void gen_jump_when(struct generator *g, const struct node *condition, bool truth,
-		   struct label *target);
 /* Goes on only if the test holds, and is not in doubt. `watch` is from before the test. */
 void gen_test(struct generator *g, const struct node *test, uint32_t watch, struct label *is_false,
 	      struct label *is_doubted);
@@ -191,8 +189,7 @@ bool builtin_can_write_field(const struct node *node);
 void gen_pass_place(struct generator *g, enum reg to, uint32_t place);
 void gen_builtin(struct generator *g, const struct node *node, uint32_t place);
 
-/* own_memory.c: jumps to `done` with a read finished, or keeps its address in R0 and length in R2.
- */
+/* own_memory.c. Goes to `done` if it has read, or keeps the address in R0, the length in R2. */
 void gen_own_read(struct generator *g, const struct node *node, uint32_t place, struct label *done);
 
 /* task.c */

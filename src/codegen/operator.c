@@ -184,6 +184,9 @@ static bool is_condition(const struct node *node)
 	       node->operation >= OP_EQUAL && node->operation <= OP_NOT;
 }
 
+static void jump_when(struct generator *g, const struct node *condition, bool truth,
+		      struct label *target);
+
 /* With the left side in doubt, the right side can still decide, and then there is no doubt. */
 static void jump_by_right_side(struct generator *g, const struct node *node, uint32_t watch,
 			       struct label *is_decided, struct label *is_not)
@@ -204,7 +207,7 @@ static void jump_by_right_side(struct generator *g, const struct node *node, uin
 		emit_label(&g->as, &is_known);
 	}
 	own_watch = gen_can_fail(g, right) ? gen_watch_faults(g) : 0;
-	gen_jump_when(g, right, node->operation == OP_AND, is_not);
+	jump_when(g, right, node->operation == OP_AND, is_not);
 	gen_jump_if_doubted(g, own_watch, is_not);
 	gen_copy(g, FRAME, HIT(faults), FRAME, watch, 8);
 	emit_jump(&g->as, is_decided);
@@ -219,21 +222,21 @@ static void jump_by_logic(struct generator *g, const struct node *node, bool tru
 	struct label *is_decided = truth == decisive ? target : &done;
 
 	if (watch) {
-		gen_jump_when(g, node->children[0], !decisive, &right_side);
+		jump_when(g, node->children[0], !decisive, &right_side);
 		gen_jump_if_doubted(g, watch, &right_side);
 		emit_jump(&g->as, is_decided);
 		emit_label(&g->as, &right_side);
 		jump_by_right_side(g, node, watch, is_decided, truth == decisive ? &done : target);
 	} else {
-		gen_jump_when(g, node->children[0], decisive, is_decided);
-		gen_jump_when(g, node->children[1], truth, target);
+		jump_when(g, node->children[0], decisive, is_decided);
+		jump_when(g, node->children[1], truth, target);
 	}
 	emit_label(&g->as, &done);
 	g->scope.free_place = free_place;
 }
 
-void gen_jump_when(struct generator *g, const struct node *condition, bool truth,
-		   struct label *target)
+static void jump_when(struct generator *g, const struct node *condition, bool truth,
+		      struct label *target)
 {
 	if (condition->kind == NODE_CONSTANT) {
 		if (!!condition->number == truth)
@@ -242,7 +245,7 @@ void gen_jump_when(struct generator *g, const struct node *condition, bool truth
 		gen_scalar(g, condition);
 		emit_jump_if_number(&g->as, truth ? BPF_JNE : BPF_JEQ, R0, 0, target);
 	} else if (condition->operation == OP_NOT) {
-		gen_jump_when(g, condition->children[0], !truth, target);
+		jump_when(g, condition->children[0], !truth, target);
 	} else if (condition->operation == OP_AND || condition->operation == OP_OR) {
 		jump_by_logic(g, condition, truth, target);
 	} else {
@@ -256,8 +259,8 @@ void gen_test(struct generator *g, const struct node *test, uint32_t watch, stru
 	struct label seems_false = { 0 }, holds = { 0 };
 
 	if (!watch)
-		return gen_jump_when(g, test, false, is_false);
-	gen_jump_when(g, test, false, &seems_false);
+		return jump_when(g, test, false, is_false);
+	jump_when(g, test, false, &seems_false);
 	gen_jump_if_doubted(g, watch, is_doubted);
 	emit_jump(&g->as, &holds);
 	emit_label(&g->as, &seems_false);
@@ -270,7 +273,7 @@ static void gen_truth(struct generator *g, const struct node *node)
 {
 	struct label is_false = { 0 }, done = { 0 };
 
-	gen_jump_when(g, node, false, &is_false);
+	jump_when(g, node, false, &is_false);
 	emit_number(&g->as, R0, 1);
 	emit_jump(&g->as, &done);
 	emit_label(&g->as, &is_false);

@@ -15,8 +15,9 @@
 #define INLINE_LOOKUPS 24
 #define SHORTCUTS 12
 
+#define MAY_GOTO 0xe5 /* an opcode that older headers lack */
+
 /* The kernel's limits. Routines need some of each. */
-#define MAY_GOTO 0xe5
 #define MOST_FUNCTIONS 256
 #define MOST_MAPS 64
 
@@ -72,8 +73,8 @@ static int check_map_count(const struct program *program, const struct handler *
 		return 0;
 	return span_error(handler->body->span, err,
 			  "the clauses on this probe use %zu maps with keys, and the kernel has "
-			  "room for %zu; "
-			  "merge some, and tell their entries apart by one more part in the key",
+			  "room for %zu; merge some, and tell their entries apart by one more "
+			  "part in the key",
 			  keyed, MOST_MAPS - (count - keyed));
 }
 

@@ -84,7 +84,7 @@ struct syntax_node *parse_argument(struct parser *parser)
 							  : parse_expression(parser);
 }
 
-/* ("string" | "buffer" | "inet") ("[" constant "]")? */
+/* sized: ("string" | "buffer" | "inet") ("[" constant "]")? */
 static struct syntax_node *parse_sized_type(struct parser *parser, bool counts_nul)
 {
 	struct token name = parser_take(parser);
@@ -107,6 +107,7 @@ static struct syntax_node *parse_sized_type(struct parser *parser, bool counts_n
 	return syntax;
 }
 
+/* base: parameter | sized | "typeof" "(" type-or-expression ")" | specifiers */
 static struct syntax_node *parse_base_type(struct parser *parser)
 {
 	const struct token *token = parser_peek(parser, 0);
@@ -143,8 +144,7 @@ static void parse_brackets(struct parser *parser, struct syntax_node *syntax)
 	syntax->array_length = length;
 }
 
-/* type: (parameter | sized | "typeof" "(" type-or-expression ")" | specifiers) ("*" | "[" constant?
- * "]")* */
+/* type: base ("*" | "[" constant? "]")* */
 struct syntax_node *parse_type(struct parser *parser)
 {
 	struct syntax_node *syntax;

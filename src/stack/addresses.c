@@ -34,9 +34,8 @@ struct addresses {
 	struct table processes; /* a pid to its newest struct placement */
 	struct table files;	/* a device, inode and path to the struct mapped_file */
 	struct arena arena, placements;
-	struct pid_set
-		unwanted;   /* had exited by the last sweep, and nothing has named them since */
-	size_t added, kept; /* processes and placements: since the last sweep, and by it */
+	struct pid_set unwanted; /* gone at the last sweep, and not named since */
+	size_t added, kept;	 /* processes and placements: since the last sweep, and by it */
 };
 
 static void **placements_of(struct addresses *addresses, pid_t pid)

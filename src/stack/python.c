@@ -26,7 +26,7 @@ struct python {
 };
 
 /* The probed files, those of the target, and the interpreters among them. */
-struct survey {
+struct file_survey {
 	struct images probed, of_target, interpreters;
 };
 
@@ -40,9 +40,9 @@ static void find_interpreters(const struct images *files, struct images *interpr
 			images_add(interpreters, *image);
 }
 
-static struct survey survey_files(const struct script *script, struct target *target)
+static struct file_survey survey_files(const struct script *script, struct target *target)
 {
-	struct survey survey = { 0 };
+	struct file_survey survey = { 0 };
 
 	vec_for_each(handler, &script->handlers)
 		vec_for_each(site, &(*handler)->sites)
@@ -72,7 +72,7 @@ static bool python_may_come(const struct images *probed, const struct images *of
 
 bool python_may_run(const struct script *script, struct target *target)
 {
-	struct survey survey = survey_files(script, target);
+	struct file_survey survey = survey_files(script, target);
 	bool may_run = survey.interpreters.count || target_options(target)->wait ||
 		       python_may_come(&survey.probed, &survey.of_target);
 
@@ -85,7 +85,7 @@ bool python_may_run(const struct script *script, struct target *target)
 struct python *python_new(const struct stacks_options *options, struct catalog *catalog)
 {
 	struct python *python = xcalloc(1, sizeof(*python));
-	struct survey survey = { 0 };
+	struct file_survey survey = { 0 };
 
 	python->plan = options->plan;
 	python->catalog = catalog;
