@@ -47,8 +47,9 @@ ALWAYS_INLINE bool try_region(struct python_walker *python, const struct code_re
 	const struct python_interpreter *interpreter;
 	uint64_t loop;
 
-	if (RARELY(number == PYTHON_NOT_MET) && !python_shared.is_unattended &&
-	    region->end - region->start >= SMALLEST_INTERPRETER) {
+	/* User space may be busy for long, so no other program is made to wait. */
+	if (RARELY(number == PYTHON_NOT_MET) && stack_shared.is_named_python[id] &&
+	    !python_shared.is_unattended && region->end - region->start >= SMALLEST_INTERPRETER) {
 		python_await_file(id);
 		/* The file may have smaller regions too, and its loop in one of those. */
 		python->regions_tried = 0;

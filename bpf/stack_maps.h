@@ -89,6 +89,7 @@ struct stack_shared {
 	union table_place tables[FRAME_ID_COUNT];
 	struct unwind_rule rules[RULE_NUMBER_COUNT];
 	uint64_t rule_cache[1 << RULE_CACHE_BITS];
+	uint8_t is_named_python[FRAME_ID_COUNT];
 };
 
 /* "stack_tables" holds the words of all tables, in pieces that each fit a page with their key. */

@@ -29,6 +29,15 @@ static long add_path_name(uint64_t round __attribute__((unused)), struct walker 
 	return 0;
 }
 
+/* Whether the file's name starts with python or libpython. Both machines are little-endian. */
+ALWAYS_INLINE bool is_named_python(const struct code_record *code)
+{
+	uint64_t start = *(const uint64_t *)code->path;
+
+	return start << 16 == *(const uint64_t *)"\0\0python" ||
+	       start == *(const uint64_t *)"libpytho";
+}
+
 /* Gives walker->code an id, and tells user space before anyone can use it. */
 VERIFIED_ONCE(1) long stack_announce(uint64_t slot)
 {
@@ -64,6 +73,8 @@ VERIFIED_ONCE(1) long stack_announce(uint64_t slot)
 	if (size > sizeof(*code) || bpf_ringbuf_output(&stack_ring, code, size, 0))
 		return WALK_RING_FULL;
 	walker->spare_id = 0;
+	stack_shared.is_named_python[code->id % FRAME_ID_COUNT] =
+		code->key.kind == CODE_FILE && is_named_python(code);
 	if (code->key.kind == CODE_GENERATED)
 		stack_shared.tables[code->id % FRAME_ID_COUNT].word = RULE_NUMBER_FRAME_POINTER;
 	/* If another hit was faster, the file has two ids, and both work. */

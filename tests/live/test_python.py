@@ -268,6 +268,21 @@ def test_new_interpreter_does_not_wait_long_for_a_stopped_tracer(t):
 
 
 @host_only
+def test_other_programs_never_wait_for_a_stopped_tracer(t):
+    """A thread that waits spins, for a second."""
+    libc, python = t.copy(LIBC), t.copy(PYTHON)
+    other = python.rename(python.with_name("other"))
+    tracer = t.start_attach(f"uprobe:{libc}:getppid", "--stack")
+    stop(tracer)
+    spent = t.run(other, "-Sc", "import os, time; before = time.thread_time(); os.getppid(); "
+                  "print(time.thread_time() - before)",
+                  env={"LD_LIBRARY_PATH": str(libc.parent)}).stdout
+    tracer.signal(signal.SIGCONT)
+    equal(len(tracer.stop().events), 1)
+    assert float(spent) < 0.2
+
+
+@host_only
 def test_probe_in_libc(t):
     libc, python = t.copy(LIBC), t.copy(PYTHON)
     result = t.attach(f"uprobe:{libc}:getppid", "--stack", "--", python, "-Sc",
