@@ -13,8 +13,8 @@ VERIFIED_ONCE(2) int relay_note(uint64_t sp, uint64_t cookie)
 				 (uint32_t)cookie >> RELAY_NUMBER_SHIFT };
 	uint64_t yes = true, *is_in_flight = bpf_map_lookup_elem(&relay_notes, &key);
 
-	if (action == RELAY_START) {
-		if (is_in_flight && *is_in_flight)
+	if (action == RELAY_START || action == RELAY_RESTART) {
+		if (action == RELAY_START && is_in_flight && *is_in_flight)
 			__sync_fetch_and_add(&control.stray_relays, 1);
 		bpf_map_update_elem(&relay_notes, &key, &yes, BPF_ANY);
 		return false;

@@ -28,6 +28,7 @@ enum relay_role {
 	RELAY_KEEP,	 /* that was a branch, and it was not taken */
 	RELAY_RETURN,
 	RELAY_CALL,
+	RELAY_RESTART, /* RELAY_CANCEL and RELAY_START in one place */
 	RELAY_ACTION = 7,
 
 	RELAY_ENTRY = 8,	 /* of a callee; it comes before the action */

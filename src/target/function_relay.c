@@ -34,6 +34,8 @@ static void add_role(struct exits *exits, struct exit wanted)
 		    exit->address != wanted.address ||
 		    exit->uses_trampoline != wanted.uses_trampoline)
 			continue;
+		if (action == RELAY_START && exit->relay_role == RELAY_CANCEL)
+			wanted.relay_role = RELAY_RESTART;
 		/* What follows a branch may be another way out, which makes these two needless. */
 		if (action && action != RELAY_CANCEL && action != RELAY_KEEP) {
 			exit->relay_role = (exit->relay_role & ~RELAY_ACTION) | wanted.relay_role;

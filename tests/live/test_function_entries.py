@@ -60,6 +60,7 @@ def test_a_round_of_a_loop_is_no_call(t):
     program = t.copy(ENTRIES)
     result = t.attach(f"uprobe:{program}:restarts(n)", "--", program)
     equal((result.args, result.summary["hits"]), ([{"n": 9}, {"n": 2}], 2))
+    assert "missing" not in result.stderr
     result = t.attach("--latency", f"uprobe:{program}:restarts", "--", program)
     equal((result.aggregates[0]["count"], result.summary["hits"]), (2, 4))
 

@@ -50,6 +50,7 @@ FUNCTION(restarts)
 	jg	1b
 	test	%rdi, %rdi
 	jz	2f
+	jnp	1b
 	jmp	1b
 2:	ret
 END(restarts)
@@ -120,6 +121,7 @@ FUNCTION(restarts)
 	cmp	x0, #3
 	b.gt	1b
 	cbz	x0, 2f
+	tbz	x0, #0, 1b
 	b	1b
 2:	ret
 END(restarts)
