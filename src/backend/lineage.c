@@ -84,8 +84,11 @@ static int add_gates(struct lineage *lineage, enum syscall_kind kind, bool in_al
 	target_list_files(lineage->target, &images);
 	vec_for_each(image, &images) {
 		struct syscall_sites sites = { 0 };
+		struct error ignored;
 
+		/* By now the file may have other code at those offsets. */
 		if (arch_is_attachable((*image)->arch) &&
+		    !image_check_unchanged(*image, &ignored) &&
 		    (in_all_files || makes_system_calls(*image)))
 			syscall_sites_find(*image, kind, &sites);
 		vec_for_each(site, &sites)

@@ -94,6 +94,34 @@ def test_privileged_exec_that_passed_no_gate(t):
     assert "every process" in tracer.stderr
 
 
+def code_is_untouched(pid, path):
+    line = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
+                if " r-xp " in line and line.endswith(str(path))).split()
+    begin, end = (int(number, 16) for number in line[0].split("-"))
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        code = os.pread(memory.fileno(), end - begin, begin)
+    return path.read_bytes()[int(line[2], 16):].startswith(code)
+
+
+@host_only
+def test_overwritten_program_gets_no_gates(t):
+    first, (actor, _) = t.copy(STATIC), shared(t, STATIC)
+    os.chown(actor, 0, 65534)
+    actor.chmod(0o2755)
+    target = start(t, first, "exec", t.copy(STATIC), "say", "left", "wait", "exec", actor, "fire",
+                   1, "wait", "exec", first, "say", "again", "wait")
+    tracer = t.start_attach(f"{first}:actor:hit", f"{actor}:actor:hit", "-p", target.pid)
+    target.send("\n")
+    target.wait_for("left")
+    first.write_bytes(first.read_bytes() + b"new")
+    tracer.wait_for("was overwritten")
+    target.send("\n")
+    tracer.wait_events(1)
+    target.send("\n")
+    target.wait_for("again")
+    assert code_is_untouched(target.pid, first)
+
+
 @host_only
 def test_stopped_sdtrace_does_not_hold_up_a_process(t):
     actor, _ = shared(t)
