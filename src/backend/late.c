@@ -404,8 +404,7 @@ int late_start(struct late *late, struct error *err)
 		return result;
 	if (!holds_processes(late))
 		return take_all_processes(late, HELD, err);
-	result = late->scope->target->no_follow ? gates_watch_owner(late->gates, err) : 0;
-	result = result ?: gates_hold_mappings(late->gates, err);
+	result = gates_hold_mappings(late->gates, err);
 	late->holds_mappings = result > 0;
 	if (result < 0 || !program)
 		return MIN(result, 0);

@@ -229,6 +229,10 @@ int links_load(struct links *links, const struct tap_group *groups, size_t count
 	size_t first = links->batches.count;
 
 	if (!finish_looking(links)) {
+		int result = scope_recall_processes(links->events.scope, links->events.kernel, err);
+
+		if (result)
+			return result;
 		list_files(links, groups, count);
 		find_outsiders(links);
 	}

@@ -115,7 +115,7 @@ static int create_maps(struct scope *scope, bool is_tree, struct error *err)
 	return result;
 }
 
-static bool follows_tree(const struct scope *scope)
+bool scope_follows_tree(const struct scope *scope)
 {
 	return scope->pid && !scope->target->no_follow;
 }
@@ -123,13 +123,13 @@ static bool follows_tree(const struct scope *scope)
 int scope_load(struct scope *scope, struct kernel *kernel, struct error *err)
 {
 	struct scope_setup setup = {
-		.mode = follows_tree(scope) ? SCOPE_TREE : SCOPE_ALL,
+		.mode = scope_follows_tree(scope) ? SCOPE_TREE : SCOPE_ALL,
 		.pid = getpid(),
 		.in_namespace = kernel_in_pid_namespace(),
 	};
-	int result = create_maps(scope, follows_tree(scope), err);
+	int result = create_maps(scope, scope_follows_tree(scope), err);
 
-	if (scope->pid && !follows_tree(scope)) {
+	if (scope->pid && !scope_follows_tree(scope)) {
 		setup.mode = SCOPE_PROCESS;
 		setup.pid = scope->pid;
 	}
@@ -177,7 +177,7 @@ int scope_start(struct scope *scope, struct error *err)
 {
 	int result;
 
-	if (!follows_tree(scope))
+	if (!scope_follows_tree(scope))
 		return 0;
 	scope->state->is_seeding = true;
 	result = loader_hook(scope->loader, "scope_on_exit", "sched_process_exit", err);
@@ -239,13 +239,26 @@ void scope_note_process(struct scope *scope, pid_t pid)
 	pid_set_put(&scope->later, pid, true);
 }
 
+static void drop_ended_seeds(struct scope *scope)
+{
+	for (size_t i = scope->seeds.count; i-- > 0;) {
+		if (!seed_runs(scope, scope->seeds.items[i]))
+			scope->seeds.items[i] = scope->seeds.items[--scope->seeds.count];
+	}
+}
+
 int scope_recall_processes(struct scope *scope, struct kernel *kernel, struct error *err)
 {
 	int tasks = loader_map_fd(scope->loader, "scope_tasks"), result = 0;
 	uint64_t task, *previous = NULL;
 	struct scope_task known;
 
-	if (scope->target->command || !scope->state->living || !kernel_has(kernel, FEATURE_BTF))
+	if (scope->target->command)
+		return 0;
+	drop_ended_seeds(scope);
+	if (!scope->state->living)
+		pid_set_free(&scope->later);
+	if (!scope->state->living || !kernel_has(kernel, FEATURE_BTF))
 		return 0;
 	if (scope->namer <= 0)
 		result = scope->namer =

@@ -31,10 +31,11 @@ void scope_release(struct scope *scope);
 
 /* Whether there is a target or a cgroup, and so processes that must be left alone. */
 bool scope_is_limited(const struct scope *scope);
+bool scope_follows_tree(const struct scope *scope);
 
 /* Names a process that was born inside, which /proc may no longer show as a descendant. */
 void scope_note_process(struct scope *scope, pid_t pid);
-/* Notes all such processes, as the kernel's side knows them. */
+/* Notes all such processes, and forgets the ended ones, whose pids may be outsiders' by now. */
 int scope_recall_processes(struct scope *scope, struct kernel *kernel, struct error *err);
 /* Appends the processes that are inside now, in ascending order. */
 void scope_list_processes(const struct scope *scope, struct pids *pids);

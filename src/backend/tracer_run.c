@@ -149,8 +149,11 @@ static int restore_file(void *links, const struct image *image, struct error *er
 
 static int attach(struct tracer *tracer, struct error *err)
 {
+	bool may_hold = tracer->gates.state || tracer->scope.target->wait;
 	int result = scope_start(&tracer->scope, err);
 
+	if (!result && may_hold && !scope_follows_tree(&tracer->scope))
+		result = gates_watch_owner(&tracer->gates, err);
 	if (!result)
 		result = loop_watch(tracer->loop, tracer->ring.fd, err);
 	if (!result && tracer->stacks)

@@ -202,6 +202,22 @@ def test_reused_pid_is_outside(t):
     expect_hits(tracer, 2)
 
 
+@guest_only
+def test_reused_pid_gets_no_later_probes(t):
+    later = t.copy(ACTOR)
+    target = start(t, t.copy(ACTOR), "daemon", "say", "orphan", "wait", "exec", later, "hang")
+    tracer = t.start_attach("--wait", "actor:hit", "-p", target.pid)
+    target.send("\n")
+    wait_until(lambda: "orphan" in target.stdout)
+    target.wait(0)
+    Path("/proc/sys/kernel/ns_last_pid").write_text(str(target.pid - 1))
+    outsider = start(t, later, "state", "after")
+    equal(outsider.pid, target.pid)
+    target.send("\n")
+    tracer.wait_until(lambda: "now tracing" in tracer.stderr)
+    equal(state_of(outsider, "after"), UNTOUCHED)
+
+
 def test_inside_a_pid_namespace(t):
     actor = t.copy(ACTOR)
     nested = f"{actor} children 2 1; unshare -pf {actor} fire 1 threads 1 1"
