@@ -221,6 +221,36 @@ int arming_start(struct arming *arming, struct error *err)
 	return result;
 }
 
+/* An event hangs up when its thread and all that inherited it have exited. */
+static bool has_hung_up(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd }, 1, 0) > 0;
+}
+
+static uint64_t read_count(int fd)
+{
+	uint64_t count;
+
+	return read(fd, &count, sizeof(count)) == sizeof(count) ? count : 0;
+}
+
+/* Returns what they had counted. */
+static uint64_t close_hung_up(struct descriptors *fds)
+{
+	struct descriptors ended = { 0 };
+	uint64_t total = 0;
+
+	for (size_t i = fds->count; i-- > 0;) {
+		if (!has_hung_up(fds->items[i]))
+			continue;
+		total += read_count(fds->items[i]);
+		vec_push(&ended, fds->items[i]);
+		fds->items[i] = fds->items[--fds->count];
+	}
+	close_in_parallel(&ended);
+	return total;
+}
+
 int arming_readmit(struct arming *arming, pid_t pid, struct error *err)
 {
 	struct target_options target = { .no_follow = arming->scope.target->no_follow };
@@ -229,6 +259,9 @@ int arming_readmit(struct arming *arming, pid_t pid, struct error *err)
 				open_in_thread, arming, err);
 
 	enable_all(arming);
+	close_hung_up(&arming->witnesses);
+	for (size_t i = 0; i < arming->formats->all.count; i++)
+		arming->armed[i].closed_count += close_hung_up(&arming->armed[i].samplers);
 	table_free(&seen);
 	return result;
 }
@@ -305,17 +338,12 @@ int arming_update(struct arming *arming, struct error *err)
 	return result;
 }
 
-/* An event hangs up when its thread and all that inherited it have exited. */
 bool arming_has_threads(const struct arming *arming)
 {
-	for (size_t i = 0; i < arming->formats->all.count; i++) {
-		vec_for_each(fd, &arming->armed[i].samplers) {
-			struct pollfd event = { .fd = *fd };
-
-			if (poll(&event, 1, 0) <= 0)
+	for (size_t i = 0; i < arming->formats->all.count; i++)
+		vec_for_each(fd, &arming->armed[i].samplers)
+			if (!has_hung_up(*fd))
 				return true;
-		}
-	}
 	return false;
 }
 
@@ -328,14 +356,14 @@ void arming_stop(struct arming *arming)
 
 uint64_t arming_count_hits(const struct arming *arming)
 {
-	uint64_t total = 0, count;
+	uint64_t total = 0;
 
 	for (size_t i = 0; i < arming->formats->all.count; i++) {
 		if (arming->formats->all.items[i].kind != PIECE_HEAD)
 			continue;
+		total += arming->armed[i].closed_count;
 		vec_for_each(fd, &arming->armed[i].samplers)
-			if (read(*fd, &count, sizeof(count)) == sizeof(count))
-				total += count;
+			total += read_count(*fd);
 	}
 	return total;
 }

@@ -11,6 +11,7 @@
 struct armed {
 	struct descriptors samplers; /* one for each thread and CPU */
 	struct descriptors planters; /* never enabled */
+	uint64_t closed_count;	     /* of samplers whose threads have ended */
 	bool is_off;
 };
 
