@@ -32,21 +32,29 @@ static void *close_some(void *context)
 	return NULL;
 }
 
-static size_t start_threads(struct closing *closing, pthread_t *threads)
+static bool start_thread(pthread_t *thread, void *(*run)(void *context), void *context)
 {
 	pthread_attr_t attributes;
 	sigset_t all, before;
-	size_t count = 0;
+	bool has_started;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	while (count < MAX_THREADS && count < closing->fds->count &&
-	       !pthread_create(&threads[count], &attributes, close_some, closing))
-		count++;
+	has_started = !pthread_create(thread, &attributes, run, context);
 	pthread_attr_destroy(&attributes);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return has_started;
+}
+
+static size_t start_threads(struct closing *closing, pthread_t *threads)
+{
+	size_t count = 0;
+
+	while (count < MAX_THREADS && count < closing->fds->count &&
+	       start_thread(&threads[count], close_some, closing))
+		count++;
 	return count;
 }
 
@@ -59,7 +67,7 @@ void close_in_parallel(struct descriptors *fds)
 {
 	struct closing closing = { .fds = fds };
 	pthread_t threads[MAX_THREADS];
-	size_t count = fds->count ? start_threads(&closing, threads) : 0;
+	size_t count = start_threads(&closing, threads);
 	struct timespec report = clock_span(clock_read(CLOCK_REALTIME) + SECOND_NS);
 
 	if (!count)
@@ -72,6 +80,32 @@ void close_in_parallel(struct descriptors *fds)
 		}
 	}
 	vec_free(fds);
+}
+
+static void *close_all(void *fds)
+{
+	close_in_parallel(fds);
+	return NULL;
+}
+
+void closer_start(struct closer *closer)
+{
+	closer->is_running = start_thread(&closer->thread, close_all, &closer->fds);
+	if (!closer->is_running)
+		close_in_parallel(&closer->fds);
+}
+
+bool closer_is_done(struct closer *closer)
+{
+	closer->is_running = closer->is_running && pthread_tryjoin_np(closer->thread, NULL);
+	return !closer->is_running;
+}
+
+void closer_finish(struct closer *closer)
+{
+	if (closer->is_running)
+		pthread_join(closer->thread, NULL);
+	closer->is_running = false;
 }
 
 static int compare_descriptors(const void *left, const void *right)

@@ -1,6 +1,8 @@
 /* Closes descriptors that each wait for a grace period of the kernel, many at a time. */
 #pragma once
 
+#include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -20,3 +22,14 @@ void close_in_parallel(struct descriptors *fds);
  */
 pid_t close_in_background(struct descriptors *fds, const struct descriptors *kept,
 			  void (*finish)(void *context), void *context);
+
+/* Closes descriptors in a thread, while the run goes on. It must stay in place until it is done. */
+struct closer {
+	struct descriptors fds;
+	pthread_t thread;
+	bool is_running;
+};
+
+void closer_start(struct closer *closer);
+bool closer_is_done(struct closer *closer);
+void closer_finish(struct closer *closer);

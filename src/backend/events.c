@@ -397,17 +397,19 @@ static void disarm(struct events *events, struct defined_event *event, struct de
 	event->state = STATE_WITHDRAWN;
 }
 
-int events_withdraw(struct events *events, const struct image *image, struct error *err)
+void events_withdraw(struct events *events, const struct image *image, struct descriptors *slow)
 {
 	vec_for_each(event, &events->all) {
-		struct descriptors slow = { 0 };
+		if (definition_of(events, event)->first->image == image)
+			disarm(events, event, slow);
+	}
+}
 
-		if (event->state == STATE_WITHDRAWN ||
-		    definition_of(events, event)->first->image != image)
-			continue;
-		disarm(events, event, &slow);
-		close_in_parallel(&slow);
-		if (!definitions_await_unused(&events->definitions, event - events->all.items))
+int events_await_removal(const struct events *events, const struct image *image, struct error *err)
+{
+	vec_for_each(event, &events->all) {
+		if (definition_of(events, event)->first->image == image &&
+		    !definitions_await_unused(&events->definitions, event - events->all.items))
 			return error_set(err, EBUSY,
 					 "cannot take the probes out of %s: another program holds "
 					 "sdtrace's events in tracefs; end that one",

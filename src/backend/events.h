@@ -56,8 +56,11 @@ int events_settle(struct events *events, pid_t tid, bool is_disinherited, struct
 /* Plants the narrow events that are in that state in every process. */
 int events_widen(struct events *events, enum arming_state state, struct error *err);
 
-/* Takes a file's probes out, and leaves its events withdrawn; or makes those pending again. */
-int events_withdraw(struct events *events, const struct image *image, struct error *err);
+/* Leaves a file's events withdrawn, and appends the descriptors that are slow to close. */
+void events_withdraw(struct events *events, const struct image *image, struct descriptors *slow);
+/* Once those are closed: waits until no process can have their probes. */
+int events_await_removal(const struct events *events, const struct image *image, struct error *err);
+/* Makes them pending again. */
 void events_restore(struct events *events, const struct image *image);
 
 /* Takes all probes out, and appends the descriptors that are slow to close. */

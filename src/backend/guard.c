@@ -84,11 +84,9 @@ static bool outlasts_writer(const struct guarded_file *file)
 	return take_lease(file->image) && digest_of(file->image) == file->digest;
 }
 
-int guard_admit_writers(struct guard *guard, struct error *err)
+void guard_meet_writers(struct guard *guard)
 {
 	vec_for_each(file, &guard->files) {
-		int result;
-
 		if (!is_wanted(file))
 			continue;
 		file->digest = digest_of(file->image);
@@ -96,14 +94,20 @@ int guard_admit_writers(struct guard *guard, struct error *err)
 			continue;
 		guard->has_ended_run = !guard->client.withdraw;
 		if (guard->has_ended_run)
-			return 0;
+			return;
 		file->withdrawn_ns = clock_now();
-		result = guard->client.withdraw(guard->client.context, file->image, err);
-		if (result)
-			return result;
-		file->state = FILE_WITHDRAWN;
-		drop_lease(file->image);
+		file->state = FILE_LEAVING;
 	}
+}
+
+static int admit_writer(struct guard *guard, struct guarded_file *file, struct error *err)
+{
+	int result = guard->client.withdraw(guard->client.context, file->image, err);
+
+	if (result <= 0)
+		return result;
+	file->state = FILE_WITHDRAWN;
+	drop_lease(file->image);
 	return 0;
 }
 
@@ -129,28 +133,35 @@ static void give_up(struct guard *guard, struct guarded_file *file)
 		       : "start sdtrace again to trace the new content, or use --wait");
 }
 
+static int take_back(struct guard *guard, struct guarded_file *file, struct error *err)
+{
+	int result;
+
+	if (digest_of(file->image) != file->digest) {
+		give_up(guard, file);
+		return 0;
+	}
+	file->state = FILE_LEASED;
+	result = guard->client.restore(guard->client.context, file->image, err);
+	if (!result && file->is_traced)
+		notice("%s was opened for writing, and is unchanged; its probes were out for %.3f "
+		       "s, "
+		       "and any hits in that time were missed",
+		       file->image->path, (double)(clock_now() - file->withdrawn_ns) / SECOND_NS);
+	return result;
+}
+
 int guard_resume(struct guard *guard, struct error *err)
 {
-	vec_for_each(file, &guard->files) {
-		int result;
+	int result = 0;
 
-		if (file->state != FILE_WITHDRAWN || !take_lease(file->image))
-			continue;
-		if (digest_of(file->image) != file->digest) {
-			give_up(guard, file);
-			continue;
-		}
-		file->state = FILE_LEASED;
-		result = guard->client.restore(guard->client.context, file->image, err);
-		if (result)
-			return result;
-		if (file->is_traced)
-			notice("%s was opened for writing, and is unchanged; its probes were out "
-			       "for %.3f s, and any hits in that time were missed",
-			       file->image->path,
-			       (double)(clock_now() - file->withdrawn_ns) / SECOND_NS);
+	vec_for_each(file, &guard->files) {
+		if (!result && file->state == FILE_LEAVING)
+			result = admit_writer(guard, file, err);
+		else if (!result && file->state == FILE_WITHDRAWN && take_lease(file->image))
+			result = take_back(guard, file, err);
 	}
-	return 0;
+	return result;
 }
 
 void guard_tell_replaced(struct guard *guard, bool is_last)
@@ -173,7 +184,8 @@ void guard_tell_replaced(struct guard *guard, bool is_last)
 void guard_tell_writers(struct guard *guard)
 {
 	vec_for_each(file, &guard->files) {
-		if (file->state == FILE_WITHDRAWN && file->is_traced)
+		if ((file->state == FILE_LEAVING || file->state == FILE_WITHDRAWN) &&
+		    file->is_traced)
 			notice("%s was opened for writing, so its probes were out for the last "
 			       "%.3f s, and any hits in that time were missed",
 			       file->image->path,

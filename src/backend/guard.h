@@ -7,6 +7,7 @@
 
 /* How a backend takes one file's probes out, and puts them back. Zeroed: it cannot. */
 struct guard_client {
+	/* Returns 1 once they are out, and is called again as long as it returns 0. */
 	int (*withdraw)(void *context, const struct image *image, struct error *err);
 	int (*restore)(void *context, const struct image *image, struct error *err);
 	void *context;
@@ -17,6 +18,7 @@ struct guarded_file {
 	enum {
 		FILE_UNLEASED,
 		FILE_LEASED,
+		FILE_LEAVING,	/* a writer waits for its probes to be out */
 		FILE_WITHDRAWN, /* its probes are out while a writer has it */
 		FILE_CHANGED,
 	} state;
@@ -40,9 +42,12 @@ struct guard {
 int guard_add(struct guard *guard, struct image *image, bool is_traced, struct error *err);
 void guard_release(struct guard *guard);
 
-/* After SIGIO: lets the writers go on. Sets has_ended_run if there is no safe way to. */
-int guard_admit_writers(struct guard *guard, struct error *err);
-/* Puts the probes back where the writers are done. Sets has_ended_run if no traced file is left. */
+/* After SIGIO: begins to make way for the writers. Sets has_ended_run if it cannot. */
+void guard_meet_writers(struct guard *guard);
+/*
+ * Lets in the writers whose way is clear, and puts the probes back where they are done. Sets
+ * has_ended_run if no traced file is left.
+ */
 int guard_resume(struct guard *guard, struct error *err);
 
 /* Tells, once, of each file that has lost its name. Unless it is the last look, it may skip one. */

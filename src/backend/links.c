@@ -42,12 +42,18 @@ struct routed_batch {
 	bool is_solo;	  /* its events are not defined yet */
 };
 
+struct withdrawal {
+	const struct image *image;
+	struct closer closer;
+};
+
 struct links {
 	struct events events;
 	struct plain_links wide, solo;
 	VEC(struct routed_batch) batches;
 	size_t attached_batches;
-	struct shared_files files; /* of the groups being loaded */
+	VEC(struct withdrawal *) withdrawals; /* that are under way */
+	struct shared_files files;	      /* of the groups being loaded */
 	pthread_t looker;
 	bool is_scope_empty;
 	bool is_looking, lacks_tracefs, has_told_wide;
@@ -334,7 +340,8 @@ int links_attach(struct links *links, struct error *err)
 		else if (!next->is_solo)
 			result = define_events(links, next, err);
 	}
-	return result ?: plain_arm(&links->wide, err) ?: plain_arm(&links->solo, err) ?: arm_events(links, err);
+	result = result ?: plain_arm(&links->wide, err) ?: plain_arm(&links->solo, err);
+	return result ?: arm_events(links, err);
 }
 
 void links_start_solo(struct links *links)
@@ -361,8 +368,8 @@ int links_end_solo(struct links *links, struct error *err)
 			result = define_events(links, routed, err);
 	}
 	vec_for_each(link, &links->solo) {
-		if (!result && link->state == STATE_WITHDRAWN)
-			result = events_withdraw(&links->events, link->taps->site->image, err);
+		if (link->state == STATE_WITHDRAWN)
+			events_withdraw(&links->events, link->taps->site->image, &fds);
 	}
 	result = result ?: arm_events(links, err);
 	plain_withdraw(&links->solo, NULL, &fds);
@@ -371,14 +378,32 @@ int links_end_solo(struct links *links, struct error *err)
 	return result;
 }
 
+static void start_withdrawal(struct links *links, const struct image *image)
+{
+	struct withdrawal *withdrawal = xcalloc(1, sizeof(*withdrawal));
+
+	withdrawal->image = image;
+	plain_withdraw(&links->wide, image, &withdrawal->closer.fds);
+	plain_withdraw(&links->solo, image, &withdrawal->closer.fds);
+	events_withdraw(&links->events, image, &withdrawal->closer.fds);
+	closer_start(&withdrawal->closer);
+	vec_push(&links->withdrawals, withdrawal);
+}
+
+/* A link does not close while any thread is in a gate, so the loop must go on serving those. */
 int links_withdraw(struct links *links, const struct image *image, struct error *err)
 {
-	struct descriptors fds = { 0 };
-
-	plain_withdraw(&links->wide, image, &fds);
-	plain_withdraw(&links->solo, image, &fds);
-	close_in_parallel(&fds);
-	return events_withdraw(&links->events, image, err);
+	vec_for_each(withdrawal, &links->withdrawals) {
+		if ((*withdrawal)->image != image)
+			continue;
+		if (!closer_is_done(&(*withdrawal)->closer))
+			return 0;
+		free(*withdrawal);
+		*withdrawal = links->withdrawals.items[--links->withdrawals.count];
+		return events_await_removal(&links->events, image, err) ?: 1;
+	}
+	start_withdrawal(links, image);
+	return 0;
 }
 
 int links_restore(struct links *links, const struct image *image, struct error *err)
@@ -440,6 +465,11 @@ void links_free(struct links *links)
 	if (!links)
 		return;
 	finish_looking(links);
+	vec_for_each(withdrawal, &links->withdrawals) {
+		closer_finish(&(*withdrawal)->closer);
+		free(*withdrawal);
+	}
+	vec_free(&links->withdrawals);
 	events_disarm(&links->events, &slow);
 	plain_watch(&links->wide);
 	plain_withdraw(&links->wide, NULL, &slow);

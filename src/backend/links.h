@@ -24,7 +24,7 @@ int links_load_narrow_gates(struct links *links, const struct tap_group *gates, 
 /* Attaches what was loaded since the last call. */
 int links_attach(struct links *links, struct error *err);
 
-/* Takes all probes out of one file, gates too, and waits until they are; or puts them back. */
+/* Take all probes out of one file, gates too, and put them back: see struct guard_client. */
 int links_withdraw(struct links *links, const struct image *image, struct error *err);
 int links_restore(struct links *links, const struct image *image, struct error *err);
 

@@ -220,14 +220,14 @@ void loop_set_guard_client(struct loop *loop, const struct guard_client *client)
 
 int loop_check_files(struct loop *loop, struct error *err)
 {
-	int result = 0;
+	int result;
 
-	while (!result && signalled.has_writer && !loop->guard.has_ended_run) {
+	while (signalled.has_writer && !loop->guard.has_ended_run) {
 		set_writer_timer(0);
 		signalled.has_writer = false;
-		result = guard_admit_writers(&loop->guard, err);
+		guard_meet_writers(&loop->guard);
 	}
-	result = result ?: guard_resume(&loop->guard, err);
+	result = guard_resume(&loop->guard, err);
 	if (loop->guard.has_ended_run)
 		switch_off();
 	return result;

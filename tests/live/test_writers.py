@@ -1,10 +1,13 @@
 """Probed files that are opened for writing during a run."""
 
 import os
+import re
+import signal
+from pathlib import Path
 from subprocess import PIPE
 
 from actors import ACTOR, PLUGIN, UNTOUCHED, actor_for, expect_hits, start
-from harness import LIBC, Program, cases, equal, host_only
+from harness import LIBC, Program, cases, equal, host_only, wait_until
 
 HOST = Program("scope/actor.c", flags="-O1 -pthread", needs=[LIBC])
 STATIC = {level: Program("scope/plugin.c", flags=f"-DAS_PROGRAM -static {level}")
@@ -85,3 +88,20 @@ def test_waiting_follows_a_rebuild(t):
     tracer.send("\n")
     tracer.wait(0)
     equal([args["arg0"] for args in tracer.args], [-1, 7, -1, 7])
+
+
+@host_only
+def test_writer_does_not_keep_a_held_process_unserved(t):
+    first = t.copy(STATIC["-O0"])
+    tracer = t.start_attach("--wait", "plugin:hit", "--", t.copy(HOST), "run", first, "say", "ran",
+                            "wait", "say", "loading", "load", t.copy(PLUGIN), 1, stdin=PIPE)
+    tracer.wait_for("ran")
+    tracer.signal(signal.SIGSTOP)
+    t.start("sh", "-c", f": >> {first}")
+    wait_until(lambda: re.search(f"BREAKING.*:{first.stat().st_ino} ",
+                                 Path("/proc/locks").read_text()))
+    tracer.send("\n")
+    tracer.wait_for("loading")
+    tracer.signal(signal.SIGCONT)
+    tracer.wait(0)
+    equal([args["arg0"] for args in tracer.args], [-1, 7, -1, 1])

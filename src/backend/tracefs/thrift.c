@@ -4,8 +4,6 @@
  */
 #include "backend/tracefs/thrift.h"
 
-#include <signal.h>
-
 #include "base/clock.h"
 
 /* A read takes up to 50 ns: so a twentieth of a CPU, and 50 ms beyond that. */
@@ -20,40 +18,23 @@ static bool is_needed(const struct thrift *thrift, size_t format)
 }
 
 /* The holders are slow to close, but older kernels go on fetching until they are. */
-static void *close_dropped(void *context)
-{
-	struct thrift *thrift = context;
-
-	close_in_parallel(&thrift->samplers);
-	close_in_parallel(&thrift->holders);
-	return NULL;
-}
-
 static void drop(struct thrift *thrift)
 {
 	struct formats *formats = thrift->arming->formats;
-	sigset_t all, before;
 
 	thrift->state = THRIFT_SAVING;
 	for (size_t i = 0; i < formats->all.count; i++) {
 		if (is_needed(thrift, i))
 			continue;
-		arming_drop(thrift->arming, i, &thrift->samplers);
-		definitions_let_go(&formats->definitions, i, &thrift->holders);
+		arming_drop(thrift->arming, i, &thrift->closer.fds);
+		definitions_let_go(&formats->definitions, i, &thrift->closer.fds);
 	}
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	thrift->has_closer = !pthread_create(&thrift->closer, NULL, close_dropped, thrift);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!thrift->has_closer)
-		close_dropped(thrift);
+	closer_start(&thrift->closer);
 }
 
 void thrift_release(struct thrift *thrift)
 {
-	if (thrift->has_closer)
-		pthread_join(thrift->closer, NULL);
-	thrift->has_closer = false;
+	closer_finish(&thrift->closer);
 }
 
 static int restore(struct thrift *thrift, struct error *err)

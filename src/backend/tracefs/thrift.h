@@ -1,8 +1,6 @@
 /* Stops fetching tails that slow the target and have never been needed. */
 #pragma once
 
-#include <pthread.h>
-
 #include "backend/tracefs/arming.h"
 #include "backend/tracefs/decoder.h"
 
@@ -17,9 +15,7 @@ struct thrift {
 	} state;
 	uint64_t updated_ns;
 	uint64_t debt; /* the reads in vain that were over the allowance */
-	struct descriptors samplers, holders;
-	pthread_t closer;
-	bool has_closer;
+	struct closer closer;
 };
 
 /* After each batch of records. Brings the tails back for good once a string has missed them. */
