@@ -4,8 +4,7 @@
 #include <stdint.h>
 
 #define GATE_SLOTS 1024
-/* The longest hold, should sdtrace be stopped or stalled; and how much more while it reads a file.
- */
+/* The longest hold, should sdtrace be stopped or stalled; and the extra while it reads a file. */
 #define GATE_TIMEOUT_NS 5000000000ULL
 #define GATE_PATIENCE_NS 25000000000ULL
 
@@ -21,8 +20,7 @@ struct gate_state {
 	uint64_t failures;		  /* threads that went on without being served */
 	uint32_t hook_runs;		  /* the kernel has called scope_gate_mapping() */
 	uint32_t mm_offset, stack_offset; /* of task_struct.mm and mm_struct.start_stack */
-	uint32_t is_stalled; /* a wait for lineage.c has timed out, and sdtrace has not looked since
-			      */
+	uint32_t is_stalled; /* a wait for lineage.c timed out since sdtrace last looked */
 	uint64_t lineage_timeout_ns;
 	uint64_t patience_ns;
 	uint64_t owner;		       /* the pid and tid of sdtrace */

@@ -1,5 +1,4 @@
-/* Keeps a thread inside a uprobe or a hook until user space has served it. See src/backend/gates.c.
- */
+/* Keeps a thread in a uprobe or a hook until it has been served. See src/backend/gates.c. */
 #include "bpf/gate.h"
 #include "bpf/routine.h"
 #include "bpf/scope_admit.h"
@@ -111,8 +110,7 @@ int scope_gate_mapping(const uint64_t *arguments)
 		gate.hook_runs = 1;
 	if (!arguments[0] || !(arguments[2] & EXECUTABLE) || !control.is_active || !scope_admits())
 		return 0;
-	/* In the middle of exec the registers are the old program's, and only the stack is there.
-	 */
+	/* Amid an exec the registers are the old program's, and only the stack is there. */
 	bpf_probe_read_kernel(&mm, 8, (const void *)(bpf_get_current_task() + gate.mm_offset));
 	bpf_probe_read_kernel(&stack, 8, (const void *)(mm + gate.stack_offset));
 	hold((const void *)bpf_task_pt_regs(bpf_get_current_task_btf()), GATE_MAPPING_COOKIE,
@@ -120,8 +118,7 @@ int scope_gate_mapping(const uint64_t *arguments)
 	return 0;
 }
 
-/* sched_process_exit, where scope_on_exit() is not there to end the waits when sdtrace is killed.
- */
+/* sched_process_exit: ends the waits when sdtrace is killed, in a run without scope_on_exit(). */
 int scope_gate_on_exit(void)
 {
 	if (current_pid_tgid() == gate.owner)

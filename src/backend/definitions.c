@@ -14,7 +14,6 @@
  */
 #include "backend/definitions.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -33,6 +32,7 @@
 #include "backend/shield.h"
 #include "base/clock.h"
 #include "base/cstring.h"
+#include "base/open.h"
 
 #define GROUP_PREFIX "sdtrace_"
 #define EVENTS_FILE "uprobe_events"
@@ -163,21 +163,14 @@ static bool is_unused(int id)
 	return fd == -EINVAL;
 }
 
-static DIR *open_folder(int parent, const char *name)
+static void sweep_group(const struct definitions *definitions, const char *group)
 {
-	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-
-	if (!folder && fd >= 0)
-		close(fd);
-	return folder;
-}
-
-static void sweep_group(const struct definitions *definitions, DIR *groups, const char *group)
-{
-	DIR *events = open_folder(dirfd(groups), group);
+	char path[NAME_MAX + 8];
 	VEC(char *) unused = { 0 };
+	DIR *events;
 
+	snprintf(path, sizeof(path), "events/%s", group);
+	events = open_folder(definitions->root_fd, path);
 	if (!events)
 		return;
 	for (const struct dirent *entry; (entry = readdir(events));) {
@@ -202,7 +195,7 @@ static void sweep(const struct definitions *definitions)
 		return;
 	for (const struct dirent *entry; (entry = readdir(groups));) {
 		if (is_abandoned(definitions, entry->d_name))
-			sweep_group(definitions, groups, entry->d_name);
+			sweep_group(definitions, entry->d_name);
 	}
 	closedir(groups);
 }

@@ -12,8 +12,7 @@ enum gate_kind {
 	GATE_LOADER,  /* the loader has mapped libraries, and run none of their code */
 	GATE_EXEC,    /* just before the system call */
 	GATE_START,   /* the first code of a file */
-	/* These two hold only the tasks that lineage.c must see to, and are never in an outsider.
-	 */
+	/* These two hold only tasks that lineage.c must see to, and are never in an outsider. */
 	GATE_BIRTH,
 	GATE_NEW_PROGRAM,
 };

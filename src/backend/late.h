@@ -31,7 +31,7 @@ void late_exclude(struct late *late, struct image *image);
 int late_start(struct late *late, struct error *err);
 /* Takes the news of mappings. Does nothing before late_start(). */
 int late_update(struct late *late, struct error *err);
-/* For a thread that waits at any gate but GATE_START. */
+/* For a thread that waits at GATE_MAPPING, GATE_LOADER or GATE_EXEC. */
 int late_serve(struct late *late, const struct arrival *arrival, struct error *err);
 /* Tells of the gaps that have not been told of. */
 void late_report(const struct late *late);

@@ -28,7 +28,7 @@ struct loop_client {
 
 struct loop;
 
-/* Forks and holds a COMMAND; then raises the limit on descriptors and ignores SIGPIPE. */
+/* Forks and holds a COMMAND; then ignores SIGPIPE and SIGXFSZ. */
 int loop_new(const struct target_options *target, const struct loop_options *options,
 	     struct loop **loop, struct error *err);
 /* Ends a COMMAND, if loop_finish() has not. */

@@ -18,8 +18,7 @@ struct tracer_client {
 	int (*tick)(void *context, struct error *err);	/* every interval_ns */
 	/* With `wait`: bind and check the sites of a file that was just mapped. May be a misfit. */
 	int (*file_mapped)(void *context, struct image *image, struct error *err);
-	/* Probes are off, the ring is drained and END has run. Detaching, which is slow, follows.
-	 */
+	/* Probes are off, the ring is drained and END has run. The slow detaching follows. */
 	int (*finished)(void *context, struct error *err);
 	void *context;
 };

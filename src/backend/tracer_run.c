@@ -58,7 +58,10 @@ static int serve_arrival(void *context, const struct arrival *arrival, struct er
 
 static int follow_target(struct tracer *tracer, struct error *err)
 {
-	return lineage_update(&tracer->lineage, err) ?: late_update(&tracer->late, err) ?: gates_serve(&tracer->gates, serve_arrival, tracer, err) ?: lineage_update(&tracer->lineage, err);
+	int result = lineage_update(&tracer->lineage, err) ?: late_update(&tracer->late, err);
+
+	result = result ?: gates_serve(&tracer->gates, serve_arrival, tracer, err);
+	return result ?: lineage_update(&tracer->lineage, err);
 }
 
 static int drain(struct tracer *tracer, struct error *err)

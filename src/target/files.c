@@ -63,8 +63,8 @@ static int list_process(struct files *files, pid_t pid, struct error *err)
 
 	if (!result && !mappings.count)
 		result = error_set(err, ESRCH,
-				   "process %d runs no program: it has exited and not yet been "
-				   "reaped, or is a kernel thread; check the number with ps",
+				   "process %d has exited, or is a kernel thread; check the number "
+				   "with ps",
 				   pid);
 	vec_for_each(mapping, &mappings) {
 		uint64_t key[] = { mapping->device, mapping->inode };

@@ -15,8 +15,8 @@ struct hazards {
 	/* The path of one of the target's files of each kind, or NULL. */
 	struct risky_files {
 		const char *unwinding_file; /* it throws or switches stacks */
-		const char *loading_file,
-			*starting_file; /* it loads libraries; it starts programs */
+		const char *loading_file;   /* it loads libraries */
+		const char *starting_file;  /* it starts programs */
 	} risky;
 };
 

@@ -53,8 +53,7 @@ static const char *check_tail_calls(struct hazards *hazards, const struct body *
 				&body->code->arena,
 				"it ends by jumping to %s, whose returns cannot all be probed, so "
 				"only a trampoline can see it return; but %s; probe the return of "
-				"that function or "
-				"of a caller%s",
+				"that function or of a caller%s",
 				name_of_callee(body, jump), hazard,
 				is_go ? "" : ", or take the risk with --unsafe");
 	}

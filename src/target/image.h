@@ -55,8 +55,7 @@ int image_open_memory(const void *bytes, size_t size, const char *path, struct i
 		      struct error *err);
 void image_free(struct image *image);
 
-/* Fails if the file has been written to since it was opened: what was read may then be a mixture.
- */
+/* Fails if the file was written to since it was opened: what was read may be a mixture. */
 int image_check_unchanged(const struct image *image, struct error *err);
 
 /* Through the PT_LOAD segment that holds it; false if none does. */

@@ -156,13 +156,10 @@ int process_settled_mappings(pid_t pid, struct mappings *mappings, struct error 
 	for (int looks = 1, empty_looks = 0;; looks++) {
 		int result = process_mappings(pid, mappings, err);
 
-		if (result || maps_a_program(mappings) || looks == MOST_LOOKS)
+		empty_looks += !mappings->count;
+		if (result || maps_a_program(mappings) || looks == MOST_LOOKS ||
+		    empty_looks == MOST_EMPTY_LOOKS)
 			return result;
-		if (!mappings->count && ++empty_looks == MOST_EMPTY_LOOKS)
-			return error_set(err, ESRCH,
-					 "process %d has exited, or is a kernel thread; check the "
-					 "number with ps",
-					 pid);
 		mappings_free(mappings);
 		usleep(LOOK_PAUSE_US);
 	}

@@ -64,8 +64,7 @@ struct site {
 	bool is_silent;
 	/* In Go code, the register that holds the goroutine, which may change threads; else 0. */
 	int16_t task_register;
-	/* Numbers the function around a USDT site, where a query needs that (query/homes.h); or 0.
-	 */
+	/* Numbers the function around a USDT site, for query/homes.h; or 0. */
 	uint32_t home;
 
 	struct argument *arguments;

@@ -10,8 +10,8 @@ enum syscall_kind {
 
 struct syscall_site {
 	uint64_t address;
-	int16_t path,
-		folder; /* of an exec: the registers that hold them; only execveat has a folder */
+	/* Of an exec: the registers that hold them. Only execveat has a folder. */
+	int16_t path, folder;
 };
 
 struct syscall_sites {

@@ -64,8 +64,7 @@ struct raw_record {
 /* Fills in the format and the line from the bytes. False if they are none of ours. */
 bool formats_identify(const struct formats *formats, struct raw_record *record);
 
-/* A field at one of the format's offsets. Both architectures that we attach on are little-endian.
- */
+/* A field at one of the format's offsets. We attach only on little-endian machines. */
 static inline uint64_t record_load(const struct raw_record *record, uint16_t offset, size_t size)
 {
 	uint64_t bits = 0;
