@@ -282,8 +282,10 @@ void scope_list_processes(const struct scope *scope, struct pids *pids)
 
 	if (scope->pid && (scope->target->no_follow || scope->is_held))
 		vec_push(&all, scope->pid);
-	else if (scope->pid)
-		process_list_tree(scope->target->command ? getpid() : scope->pid, &all);
+	else if (scope->pid && scope->target->command)
+		process_list_tree(getpid(), &all);
+	else if (scope->pid && (!scope->seeded_ns || seed_runs(scope, scope->pid)))
+		process_list_tree(scope->pid, &all);
 	if (!scope->target->command) {
 		vec_for_each(seed, &scope->seeds)
 			vec_push(&all, *seed);

@@ -13,9 +13,9 @@ struct scope {
 	pid_t pid; /* the -p process or the COMMAND, or 0 */
 	struct loader *loader;
 	struct scope_state *state;
-	bool is_held;	   /* the COMMAND has not run, and so has no descendants */
-	struct pids seeds; /* the processes that were there first, and may still run */
-	uint64_t seeded_ns;
+	bool is_held;	      /* the COMMAND has not run, and so has no descendants */
+	struct pids seeds;    /* the processes that were there first, and may still run */
+	uint64_t seeded_ns;   /* on the boot clock: a younger process has only the pid of a seed */
 	struct pid_set later; /* of scope_note_process() */
 	bool watches_exec;
 	int namer; /* the program scope_name_tasks(), once it is loaded */

@@ -218,6 +218,7 @@ int arming_start(struct arming *arming, struct error *err)
 	if (!result && !arming->scope.is_held)
 		enable_all(arming);
 	arming->scope.is_held = false;
+	arming->scope.seeded_ns = clock_read(CLOCK_BOOTTIME);
 	return result;
 }
 
