@@ -232,10 +232,13 @@ int gates_watch_owner(struct gates *gates, struct error *err)
 	return result < 0 ? result : 0;
 }
 
+/* A tracefs event that is closing waits for the gates with a lock that attaching may need. */
 void gates_ask_patience(struct gates *gates)
 {
+	uint64_t patience_ns = links_are_withdrawing(gates->links) ? 0 : GATE_PATIENCE_NS;
+
 	if (gates->state)
-		__atomic_store_n(&gates->state->patience_ns, GATE_PATIENCE_NS, __ATOMIC_RELAXED);
+		__atomic_store_n(&gates->state->patience_ns, patience_ns, __ATOMIC_RELAXED);
 }
 
 void gates_report(const struct gates *gates)
