@@ -46,7 +46,7 @@ def kill_at_random_moments(start_tracer, check, rounds):
 
 
 def kill_while_on_a_process(t, name, rounds):
-    way = Way(t, name)
+    way, earlier = Way(t, name), defined_events() if GUEST else None
     target = launch(t, way.actor, "serve")
     state_of(target, "before")
     command = ["attach", *way.backend, "-o", "/dev/null", "actor:*", "-p", target.pid]
@@ -56,7 +56,7 @@ def kill_while_on_a_process(t, name, rounds):
     equal(state_of(target, "after"), UNTOUCHED)
     way.check_outsider()
     if GUEST:
-        wait_until(lambda: not defined_events(), "the definitions to be removed")
+        wait_until(lambda: defined_events() <= earlier, "the definitions to be removed")
 
 
 def kill_while_on_a_command(t, name, rounds):
