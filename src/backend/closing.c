@@ -10,9 +10,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 #define MAX_THREADS 32
-#define STACK_BYTES (256 << 10)
 
 struct closing {
 	const struct descriptors *fds;
@@ -32,28 +32,12 @@ static void *close_some(void *context)
 	return NULL;
 }
 
-static bool start_thread(pthread_t *thread, void *(*run)(void *context), void *context)
-{
-	pthread_attr_t attributes;
-	sigset_t all, before;
-	bool has_started;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	has_started = !pthread_create(thread, &attributes, run, context);
-	pthread_attr_destroy(&attributes);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return has_started;
-}
-
 static size_t start_threads(struct closing *closing, pthread_t *threads)
 {
 	size_t count = 0;
 
 	while (count < MAX_THREADS && count < closing->fds->count &&
-	       start_thread(&threads[count], close_some, closing))
+	       thread_start(&threads[count], close_some, closing))
 		count++;
 	return count;
 }
@@ -90,7 +74,7 @@ static void *close_all(void *fds)
 
 void closer_start(struct closer *closer)
 {
-	closer->is_running = start_thread(&closer->thread, close_all, &closer->fds);
+	closer->is_running = thread_start(&closer->thread, close_all, &closer->fds);
 	if (!closer->is_running)
 		close_in_parallel(&closer->fds);
 }

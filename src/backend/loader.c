@@ -345,19 +345,24 @@ int loader_load_routine(struct loader *loader, const char *routine, enum program
 	return result;
 }
 
-int loader_hook(struct loader *loader, const char *routine, const char *tracepoint,
-		struct error *err)
+int loader_hook_loaded(struct loader *loader, int program, const char *tracepoint,
+		       struct error *err)
 {
-	int program = loader_load_routine(loader, routine, PROGRAM_HOOK, err), link;
+	int link = bpf_raw_tracepoint_open(tracepoint, program);
 
-	if (program < 0)
-		return program;
-	link = bpf_raw_tracepoint_open(tracepoint, program);
 	if (link < 0)
 		return error_from_kernel(err, -link, "cannot attach to the tracepoint %s",
 					 tracepoint);
 	vec_push(&loader->hooks, link);
 	return program;
+}
+
+int loader_hook(struct loader *loader, const char *routine, const char *tracepoint,
+		struct error *err)
+{
+	int program = loader_load_routine(loader, routine, PROGRAM_HOOK, err);
+
+	return program < 0 ? program : loader_hook_loaded(loader, program, tracepoint, err);
 }
 
 int loader_hook_security(struct loader *loader, const char *routine, uint32_t function_id,

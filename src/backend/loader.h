@@ -40,6 +40,8 @@ int loader_load_routine(struct loader *loader, const char *routine, enum program
 /* Keeps a routine on a raw tracepoint until loader_release(). */
 int loader_hook(struct loader *loader, const char *routine, const char *tracepoint,
 		struct error *err);
+int loader_hook_loaded(struct loader *loader, int program, const char *tracepoint,
+		       struct error *err);
 /* The same on a security hook, where it may sleep. Returns 0 or -errno. */
 int loader_hook_security(struct loader *loader, const char *routine, uint32_t function_id,
 			 struct error *err);

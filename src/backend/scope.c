@@ -17,6 +17,11 @@
 #define MAX_TASKS 32768
 #define SEEDING_PASSES 8
 
+enum {
+	HOOK_EXIT,
+	HOOK_FORK,
+};
+
 static int compare_pids(const void *left, const void *right)
 {
 	return *(const pid_t *)left - *(const pid_t *)right;
@@ -140,6 +145,11 @@ int scope_load(struct scope *scope, struct kernel *kernel, struct error *err)
 						err);
 	if (!result && setup.in_namespace)
 		result = learn_namespace(scope, kernel, err);
+	if (!result && scope_follows_tree(scope)) {
+		scope->hooks.routines[HOOK_EXIT] = "scope_on_exit";
+		scope->hooks.routines[HOOK_FORK] = "scope_on_fork";
+		preload_start(&scope->hooks, scope->loader);
+	}
 	return result;
 }
 
@@ -180,9 +190,10 @@ int scope_start(struct scope *scope, struct error *err)
 	if (!scope_follows_tree(scope))
 		return 0;
 	scope->state->is_seeding = true;
-	result = loader_hook(scope->loader, "scope_on_exit", "sched_process_exit", err);
+	result = preload_hook(&scope->hooks, HOOK_EXIT, scope->loader, "sched_process_exit", err);
 	if (result >= 0)
-		result = loader_hook(scope->loader, "scope_on_fork", "sched_process_fork", err);
+		result = preload_hook(&scope->hooks, HOOK_FORK, scope->loader, "sched_process_fork",
+				      err);
 	for (int pass = 0; result > 0 && pass < SEEDING_PASSES; pass++)
 		result = add_seeds(scope, err);
 	scope->state->is_seeding = false;
@@ -311,6 +322,7 @@ void scope_report(const struct scope *scope)
 
 void scope_release(struct scope *scope)
 {
+	preload_release(&scope->hooks);
 	vec_free(&scope->seeds);
 	pid_set_free(&scope->later);
 }

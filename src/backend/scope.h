@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/kernel.h"
-#include "backend/loader.h"
+#include "backend/preload.h"
 #include "base/pid_set.h"
 #include "bpf/scope.h"
 #include "target/process.h"
@@ -12,6 +12,7 @@ struct scope {
 	const struct target_options *target;
 	pid_t pid; /* the -p process or the COMMAND, or 0 */
 	struct loader *loader;
+	struct preload hooks;
 	struct scope_state *state;
 	bool is_held;	      /* the COMMAND has not run, and so has no descendants */
 	struct pids seeds;    /* the processes that were there first, and may still run */
