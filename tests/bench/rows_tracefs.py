@@ -3,16 +3,19 @@
 from harness import SDTRACE
 from measure import Tool
 from rows_basics import HITS, HOT, QUERY, TYPED_TICK, prints, tick_event
+from rows_queries import BEGIN, QUERIES
 
 
-def beside_perf(b, hot, probe, event, text):
+def beside_perf(b, command, probe, event, text):
+    hits = command[1]
+
     def note_losses(run):
-        run.figures["lost"] = HITS - run.count(text)
+        run.figures["lost"] = hits - run.count(text)
 
     medians = b.compare({
-        "sdtrace": Tool([SDTRACE, "attach", "--backend", "tracefs", probe, "--", hot, HITS],
-                        check=prints(text, HITS)),
-        "perf": b.perf(event, hot, HITS, check=note_losses),
+        "sdtrace": Tool([SDTRACE, "attach", "--backend", "tracefs", probe, "--", *command],
+                        check=prints(text, hits)),
+        "perf": b.perf(event, *command, check=note_losses),
     })
     b.show(medians, "lost")
     b.show(medians, "ns_per_hit")
@@ -23,7 +26,7 @@ def beside_perf(b, hot, probe, event, text):
 def row_tracefs(b):
     """Write 1,000,000 events as text to a file without BPF, losing none"""
     hot = b.copy(HOT)
-    beside_perf(b, hot, TYPED_TICK, tick_event(b, hot), QUERY)
+    beside_perf(b, (hot, HITS), TYPED_TICK, tick_event(b, hot), QUERY)
 
 
 def row_numbers(b):
@@ -31,4 +34,13 @@ def row_numbers(b):
     hot = b.copy(HOT)
     site = b.site(hot, "hot:tick")
     fields = " ".join(f"arg{i}={argument['fetch']}" for i, argument in enumerate(site["args"]))
-    beside_perf(b, hot, "hot:tick", b.perf_event(site, fields), "arg2=")
+    beside_perf(b, (hot, HITS), "hot:tick", b.perf_event(site, fields), "arg2=")
+
+
+def row_longer_strings(b):
+    """200,000 events with a string of 200 bytes, which takes a second record"""
+    program = b.copy(QUERIES)
+    site = b.site(program, "work:begin")
+    key, text = (argument["fetch"] for argument in site["args"])
+    event = b.perf_event(site, f"key={key} text=+0({text.rpartition(':')[0]}):string")
+    beside_perf(b, (program, 200_000, 200), BEGIN, event, "xEND")
