@@ -110,7 +110,7 @@ static int read_site(struct reader *reader, struct cursor *body, struct error *e
 
 static int read_section(struct reader *reader, Elf_Scn *section, struct error *err)
 {
-	Elf_Data *data = elf_rawdata(section, NULL);
+	Elf_Data *data = section_bytes(section);
 	struct cursor cursor;
 	int result = 0;
 

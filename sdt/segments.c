@@ -1,8 +1,11 @@
 #include "sdt/segments.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/memory.h"
+
+#define LARGEST_USUAL_SECTION (256 << 20)
 
 /* Linux loads no file with more, and every look-up here is linear. */
 #define MAX_SEGMENTS 2048
@@ -64,4 +67,28 @@ Elf_Scn *section_find(Elf *elf, const char *name, GElf_Shdr *header)
 			return section;
 	}
 	return NULL;
+}
+
+/* A file may claim any size for a section, which must not end the run. */
+static Elf_Data *read_section(Elf_Scn *section, Elf_Data *(*read)(Elf_Scn *, Elf_Data *))
+{
+	GElf_Shdr header;
+	Elf_Data *data;
+
+	errno = 0;
+	data = read(section, NULL);
+	if (!data && errno == ENOMEM && gelf_getshdr(section, &header) &&
+	    header.sh_size <= LARGEST_USUAL_SECTION)
+		out_of_memory();
+	return data;
+}
+
+Elf_Data *section_data(Elf_Scn *section)
+{
+	return read_section(section, elf_getdata);
+}
+
+Elf_Data *section_bytes(Elf_Scn *section)
+{
+	return read_section(section, elf_rawdata);
 }

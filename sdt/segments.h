@@ -21,3 +21,7 @@ const GElf_Phdr *segments_at_offset(const struct segments *segments, uint64_t of
 
 /* The first section of that name, or NULL. */
 Elf_Scn *section_find(Elf *elf, const char *name, GElf_Shdr *header);
+
+/* elf_getdata() and elf_rawdata(), but a lack of memory is not taken for an empty section. */
+Elf_Data *section_data(Elf_Scn *section);
+Elf_Data *section_bytes(Elf_Scn *section);

@@ -36,7 +36,7 @@ static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 static bool imports(struct image *image, const char *const *starts)
 {
 	GElf_Shdr header;
-	Elf_Data *symbols = elf_getdata(section_of_type(image->elf, SHT_DYNSYM, &header), NULL);
+	Elf_Data *symbols = section_data(section_of_type(image->elf, SHT_DYNSYM, &header));
 	GElf_Sym symbol;
 
 	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
@@ -73,7 +73,7 @@ static bool mentions_loop(const struct image *image)
 
 	if (section_of_type(image->elf, SHT_DYNSYM, &header) ||
 	    section_of_type(image->elf, SHT_SYMTAB, &header))
-		names = elf_getdata(elf_getscn(image->elf, header.sh_link), NULL);
+		names = section_data(elf_getscn(image->elf, header.sh_link));
 	return names && names->d_buf &&
 	       memmem(names->d_buf, names->d_size, LOOP_NAME, sizeof(LOOP_NAME));
 }

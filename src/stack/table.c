@@ -105,7 +105,7 @@ static struct cfi_section named_section(Elf *elf, const char *name, bool is_eh_f
 		/* This fails, and does no harm, once libdw has done it. */
 		if (has_prefix(name, ".zdebug"))
 			elf_compress_gnu(section, 0, 0);
-		data = elf_getdata(section, NULL);
+		data = section_data(section);
 	}
 	if (!data || !data->d_buf)
 		return (struct cfi_section){ 0 };

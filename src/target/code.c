@@ -177,7 +177,7 @@ static bool read_relocation(const struct file_code *code, Elf_Data *data, int in
 static void add_slots(struct file_code *code, Elf_Data *data, Elf_Scn *symbols)
 {
 	Elf *elf = code->image->elf;
-	Elf_Data *entries = elf_getdata(symbols, NULL);
+	Elf_Data *entries = section_data(symbols);
 	GElf_Shdr header = { 0 };
 	GElf_Rela rela;
 	GElf_Sym entry;
@@ -205,8 +205,7 @@ static struct table *slots_of(struct file_code *code)
 	for (Elf_Scn *section = NULL; !code->has_slots && (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_ALLOC &&
 		    (header.sh_type == SHT_RELA || header.sh_type == SHT_REL))
-			add_slots(code, elf_getdata(section, NULL),
-				  elf_getscn(elf, header.sh_link));
+			add_slots(code, section_data(section), elf_getscn(elf, header.sh_link));
 	code->has_slots = true;
 	return &code->slots;
 }

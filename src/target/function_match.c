@@ -163,7 +163,7 @@ static Elf_Data *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, header) && header->sh_type == type)
-			return elf_getdata(section, NULL);
+			return section_data(section);
 	return NULL;
 }
 

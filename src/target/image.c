@@ -77,6 +77,8 @@ static int reserve_bytes(struct image_private *self, struct error *err)
 				 self->image.path);
 	room = mmap(NULL, self->size + 1, PROT_READ | PROT_WRITE,
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (room == MAP_FAILED && errno == ENOMEM)
+		out_of_memory();
 	if (room == MAP_FAILED)
 		return error_from_errno(err, "cannot make room for %s", self->image.path);
 	/* A huge page would be cleared for the sake of one chunk. */

@@ -163,7 +163,7 @@ Elf *image_mini_debug(struct image *image)
 	if (mini->was_sought)
 		return mini->elf;
 	mini->was_sought = true;
-	data = elf_rawdata(section_find(image->elf, ".gnu_debugdata", &header), NULL);
+	data = section_bytes(section_find(image->elf, ".gnu_debugdata", &header));
 	if (data && data->d_buf && decompress(data, &bytes))
 		mini->elf = elf_memory(bytes.data, bytes.length);
 	mini->bytes = bytes.data;

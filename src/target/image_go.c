@@ -15,7 +15,7 @@ static bool read_header(const struct image *image, struct go_table *table)
 	GElf_Shdr header;
 	Elf_Scn *section = section_find(image->elf, ".gopclntab", &header)
 				   ?: section_find(image->elf, ".data.rel.ro.gopclntab", &header);
-	Elf_Data *data = elf_rawdata(section, NULL);
+	Elf_Data *data = section_bytes(section);
 	struct cursor *bytes = &table->bytes;
 	size_t word = image->arch->word_size;
 	uint32_t magic;

@@ -87,7 +87,7 @@ static void index_got_slots(struct image_private *self)
 	Elf_Scn *section =
 		section_find(elf, ".rela.dyn", &header) ?: section_find(elf, ".rel.dyn", &header);
 	Elf_Scn *table = section ? elf_getscn(elf, header.sh_link) : NULL;
-	Elf_Data *relocations = elf_getdata(section, NULL), *symbols = elf_getdata(table, NULL);
+	Elf_Data *relocations = section_data(section), *symbols = section_data(table);
 	GElf_Rel relocation;
 
 	self->has_got_slots = true;

@@ -17,7 +17,9 @@ static bool add_table(struct image_private *self, Elf *elf, uint32_t type, uint6
 	while ((section = elf_nextscn(elf, section)))
 		if (gelf_getshdr(section, &header) && header.sh_type == type)
 			break;
-	data = elf_getdata(section, NULL);
+	data = section_data(section);
+	/* elf_strptr() would read the names later, and hide a lack of memory. */
+	section_bytes(elf_getscn(elf, header.sh_link));
 	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
 		struct symbol symbol = {
 			.name = elf_strptr(elf, header.sh_link, entry.st_name),
